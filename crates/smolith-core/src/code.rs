@@ -1,0 +1,140 @@
+//! What the loop asks of whatever runs Python.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::message::Media;
+use crate::tool::{ToolError, ToolSpec};
+use crate::{BoxFuture, Result, Value};
+
+/// A way to start interpreters.
+pub trait Launcher: Send + Sync {
+    /// Starts an interpreter with no variables and an empty workspace.
+    fn launch(&self) -> BoxFuture<'_, Result<Box<dyn Session>>>;
+}
+
+/// One interpreter, whose variables and workspace last from step to step. Dropping it removes both.
+pub trait Session: Send {
+    /// Adds to the interpreter. May be called again between steps.
+    fn prepare(&mut self, setup: Setup) -> BoxFuture<'_, Result<()>>;
+
+    /// Runs one step. Whatever the code does, a crash included, is an `Ok` outcome.
+    /// Dropping the future stops the code at once, and the session stays usable.
+    fn run<'a>(&'a mut self, code: &'a str, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>>;
+
+    /// The parts of the state (variables, random generators, files) that changed since the last checkpoint.
+    fn checkpoint(&mut self) -> BoxFuture<'_, Result<Checkpoint>> {
+        Box::pin(async { Ok(Checkpoint::new()) })
+    }
+
+    /// After [`prepare`](Self::prepare), brings back the newest version of every part.
+    /// Returns the names of the variables and files that could not be restored.
+    fn restore(&mut self, _parts: Vec<(String, Bytes)>) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(async { Ok(vec!["all variables".to_owned()]) })
+    }
+}
+
+/// Named pieces of an interpreter's state, opaque to the host. `None` removes a piece.
+pub type Checkpoint = Vec<(String, Option<Bytes>)>;
+
+/// What running code can reach outside its sandbox.
+pub trait Host: Send + Sync {
+    /// The code printed this.
+    fn printed(&self, text: &str);
+
+    /// The user, not the model, should know this: for one, the grant that would lift a denial.
+    fn warn(&self, text: &str);
+
+    /// The code calls a tool with an object of named arguments; its threads may make several calls at once.
+    /// The inner error is raised in the code. The outer one stops the step, and [`Session::run`] returns it.
+    fn call<'a>(&'a self, tool: &'a str, arguments: Value)
+    -> BoxFuture<'a, Result<Result<Value, ToolError>>>;
+}
+
+/// What an interpreter is given before a turn.
+#[derive(Debug, Clone, Default)]
+pub struct Setup {
+    /// Functions that call the host, replacing those given before. `final_answer` always exists; if it is
+    /// listed here, the answer is what the host's tool returns.
+    pub tools: Vec<Arc<ToolSpec>>,
+    /// Global variables to set.
+    pub variables: Vec<(String, Value)>,
+    /// Files to put in the workspace.
+    pub files: Vec<File>,
+    /// Packages that the code may import besides the standard library. `*` allows all.
+    pub imports: Vec<String>,
+}
+
+/// What one step of code did.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CodeOutcome {
+    /// What it printed: the head and tail, if that was long.
+    pub printed: String,
+    /// The value of its last expression, unless that is `None`, or the answer.
+    pub value: Option<Value>,
+    /// Whether it called `final_answer`.
+    pub is_final: bool,
+    /// Why it stopped early, for the model: a traceback of its own code only, or the limit it passed.
+    pub error: Option<String>,
+    /// Charts that it drew.
+    pub media: Vec<Media>,
+    /// Workspace files that it made or changed.
+    #[serde(skip)]
+    pub files: Vec<File>,
+    /// The names of the live variables afterwards.
+    pub variables: Vec<String>,
+}
+
+/// A file given to a run or made by it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct File {
+    name: String,
+    #[serde(with = "crate::message::as_base64")]
+    data: Bytes,
+}
+
+impl File {
+    /// A file at `name` in the workspace: a relative path with `/` between its parts and no `..`.
+    pub fn new(name: impl Into<String>, data: Vec<u8>) -> Result<Self> {
+        Self::shared(name.into(), data.into())
+    }
+
+    /// As [`new`](Self::new), without copying the bytes.
+    #[doc(hidden)]
+    pub fn shared(name: String, data: Bytes) -> Result<Self> {
+        let is_plain = |part: &str| {
+            !matches!(part, "" | "." | "..")
+                && !part.contains(|c: char| c.is_control() || c == '\\' || (cfg!(windows) && c == ':'))
+        };
+        if !name.split('/').all(is_plain) {
+            let message = format!("{name:?} cannot name a file in the workspace: use a plain relative path");
+            return Err(crate::Error::config(message));
+        }
+        Ok(Self { name, data })
+    }
+
+    /// Its path within the workspace.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its content.
+    pub fn data(&self) -> &[u8] {
+        &self.data
+    }
+
+    /// Its content, without a copy.
+    #[doc(hidden)]
+    pub fn bytes(&self) -> Bytes {
+        self.data.clone()
+    }
+}
+
+impl std::fmt::Debug for File {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "<{}, {} bytes>", self.name, self.data.len())
+    }
+}
