@@ -1,0 +1,34 @@
+//! Tools that search and read the web.
+
+mod address;
+mod document;
+mod engine;
+mod fetch;
+mod html;
+mod pdf;
+mod search;
+mod visit;
+mod wikipedia;
+
+pub use engine::SearchEngine;
+pub use search::WebSearch;
+pub use visit::VisitWebpage;
+pub use wikipedia::Wikipedia;
+
+use serde_json::json;
+
+use crate::{Json, ToolSpec};
+
+/// Describes a tool that only reads, and returns text.
+fn reading_tool(name: &str, description: &str, properties: Json, required: &str) -> ToolSpec {
+    let parameters = json!({"type": "object", "properties": properties, "required": [required]});
+    let mut spec = ToolSpec::new(name, description, parameters);
+    spec.returns = Some(json!({"type": "string"}));
+    spec.safe_to_repeat = true;
+    spec
+}
+
+/// An environment variable, unless it is blank.
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
