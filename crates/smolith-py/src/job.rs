@@ -1,0 +1,146 @@
+//! A future that Python drives, from a thread or from an event loop.
+
+use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
+use std::sync::Mutex;
+use std::task::{Context, Waker};
+use std::time::Instant;
+
+use futures_util::FutureExt;
+use pyo3::prelude::*;
+use smolith::{BoxFuture, Error, ErrorKind, Result};
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+use crate::port::{Letter, Port, Ticket, payload};
+use crate::runtime::{self, Owned, SIGNAL_INTERVAL, lock};
+
+type Letters = Vec<(&'static str, Option<Ticket>, Py<PyAny>)>;
+
+/// Work whose last letter is `done`, with its result, or `failed`, with an exception.
+#[pyclass(frozen, module = "smolith._native")]
+pub struct Job {
+    port: Port,
+    handle: Handle,
+    work: Owned<Mutex<Work>>,
+}
+
+enum Work {
+    /// Polled by the thread that waits for it, which saves a hop between threads for every request.
+    Here(BoxFuture<'static, ()>),
+    Spawned {
+        _task: Task,
+    },
+    Over,
+}
+
+struct Task(AbortHandle);
+
+impl Drop for Task {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+impl Job {
+    /// Wraps the future that `start` makes. Nothing runs until Python waits for the job or spawns it.
+    pub fn new<T, F>(start: impl FnOnce(Port) -> F) -> PyResult<Self>
+    where
+        T: for<'py> IntoPyObject<'py> + Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        let port = Port::new();
+        Self::on(port.clone(), start(port))
+    }
+
+    /// As [`new`](Self::new), for a future that was made around `port` beforehand.
+    pub fn on<T>(port: Port, work: impl Future<Output = Result<T>> + Send + 'static) -> PyResult<Self>
+    where
+        T: for<'py> IntoPyObject<'py> + Send + 'static,
+    {
+        let (report, work) = (port.clone(), Box::pin(work));
+        let work = async move {
+            let panicked = |_| Err(Error::new(ErrorKind::Callback, "smolith panicked: please report this."));
+            match AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(panicked) {
+                Ok(output) => report.post("done", payload(output)),
+                Err(error) => {
+                    let exception =
+                        |py: Python<'_>| Ok(crate::errors::raise(error).into_value(py).into_any());
+                    report.post("failed", Box::new(exception));
+                }
+            }
+        };
+        Ok(Self {
+            port,
+            handle: runtime::handle()?,
+            work: Owned::new(Mutex::new(Work::Here(Box::pin(work)))),
+        })
+    }
+
+    /// Polls the future whenever it is woken, until there are letters or it is time to look for signals.
+    fn advance(&self) -> VecDeque<Letter> {
+        let mailbox = &self.port.0;
+        let waker = Waker::from(mailbox.clone());
+        let _context = self.handle.enter();
+        let started = Instant::now();
+        loop {
+            if mailbox.sleep(SIGNAL_INTERVAL) {
+                let mut work = lock(&self.work);
+                if let Work::Here(future) = &mut *work
+                    && future.as_mut().poll(&mut Context::from_waker(&waker)).is_ready()
+                {
+                    *work = Work::Over;
+                }
+            }
+            let letters = mailbox.take(false);
+            if !letters.is_empty() || started.elapsed() >= SIGNAL_INTERVAL {
+                return letters;
+            }
+        }
+    }
+}
+
+fn open(py: Python<'_>, letters: VecDeque<Letter>) -> PyResult<Letters> {
+    letters.into_iter().map(|letter| Ok((letter.kind, letter.ticket, (letter.payload)(py)?))).collect()
+}
+
+#[pymethods]
+impl Job {
+    #[getter]
+    fn id(&self) -> u64 {
+        self.port.0.id
+    }
+
+    /// Works on this thread for a moment, and returns the letters that came, if any.
+    fn wait(&self, py: Python<'_>) -> PyResult<Letters> {
+        open(py, py.detach(|| self.advance()))
+    }
+
+    /// Moves the work to the runtime's threads.
+    fn spawn(&self) {
+        let mut work = lock(&self.work);
+        *work = match std::mem::replace(&mut *work, Work::Over) {
+            Work::Here(future) => Work::Spawned { _task: Task(self.handle.spawn(future).abort_handle()) },
+            other => other,
+        };
+    }
+
+    /// Returns the waiting letters. If there are none, `rung_jobs` will name this job when one comes.
+    fn take(&self, py: Python<'_>) -> PyResult<Letters> {
+        open(py, self.port.0.take(true))
+    }
+
+    /// Drops the work, from any thread, and posts `cancelled`.
+    fn cancel(&self, py: Python<'_>) {
+        py.detach(|| {
+            let _context = self.handle.enter();
+            *lock(&self.work) = Work::Over;
+            self.port.tell("cancelled", ());
+        });
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Job>()?;
+    module.add_class::<Ticket>()
+}

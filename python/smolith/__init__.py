@@ -1,0 +1,33 @@
+"""Agents that act by writing Python, run in a kernel sandbox. Programs for smolagents need only this import."""
+
+from typing import TYPE_CHECKING
+
+from . import _lazy
+from ._native import __version__ as __version__
+
+# Each module is imported when one of its names is first used.
+_NAMES = {
+    ".agent_types": "AgentAudio AgentImage AgentText AgentType",
+    ".models": "ApiModel ChatMessage ChatMessageStreamDelta ChatMessageToolCall MessageRole Model",
+    ".models._completions": "REMOVE_PARAMETER get_clean_message_list tool_role_conversions",
+    ".monitoring": "AgentLogger LogLevel Monitor Timing TokenUsage",
+    ".tools": "AUTHORIZED_TYPES BaseTool Tool tool",
+    ".tools._final_answer": "FinalAnswerTool",
+    ".utils": "AgentError AgentExecutionError AgentGenerationError AgentMaxStepsError AgentParsingError "
+    "AgentToolCallError AgentToolExecutionError",
+}
+
+if TYPE_CHECKING:
+    from .agent_types import *
+    from .models import *
+    from .monitoring import *
+    from .tools import *
+    from .tools._final_answer import FinalAnswerTool as FinalAnswerTool
+    from .utils import *
+else:
+    _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+    __all__ = sorted(_HOMES)
+    __getattr__ = _lazy.exports(__name__, _HOMES)
+
+    def __dir__() -> list[str]:
+        return __all__

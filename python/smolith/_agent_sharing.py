@@ -1,0 +1,5 @@
+"""Saving, loading and sharing agents."""
+
+
+class AgentSharing:
+    """The methods of `MultiStepAgent` that move it between programs."""

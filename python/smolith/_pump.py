@@ -1,0 +1,164 @@
+"""Drives a native job from a thread or an event loop, serving its requests and passing on its news."""
+
+from __future__ import annotations
+
+import atexit
+from collections.abc import AsyncGenerator, Generator
+from typing import TYPE_CHECKING, Any
+
+from . import _native, _scope, _threads
+from ._errors import interrupted
+from ._scope import Scope
+
+if TYPE_CHECKING:
+    import asyncio
+
+News = tuple[str, Any]
+
+atexit.register(_native.shut_down)
+
+
+class Server:
+    """Answers a job's requests."""
+
+    async def serve(self, kind: str, payload: Any) -> Any:
+        """The answer. Users' functions must be called through `_scope.call`."""
+        raise NotImplementedError(kind)
+
+    def may_block(self, kind: str, payload: Any) -> bool:
+        """Whether a lone request may be served on the caller's thread, while the job stands still."""
+        return True
+
+    def describe(self, kind: str, error: BaseException) -> tuple[str, str]:
+        """The native error, as its kind and message, for an exception from `serve`."""
+        return "callback", f"{type(error).__name__}: {error}"
+
+    def explain(self, error: BaseException) -> BaseException:
+        """The exception to raise for the error that ended the job."""
+        return error
+
+
+class Pump:
+    """One job. Iterate over `news` or `async_news`, and then read `result`."""
+
+    def __init__(self, job: _native.Job, server: Server | None = None) -> None:
+        self.result: Any = None
+        self._job = job
+        self._server = server or Server()
+        self._serving: dict[int, Scope] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._cancelled = False
+        self._exit: BaseException | None = None
+
+    def cancel(self) -> None:
+        """Stops the job and whatever is being done for it. Any thread may call this."""
+        self._cancelled = True
+        self._job.cancel()
+        for scope in list(self._serving.values()):
+            scope.cancel()
+
+    def news(self) -> Generator[News, None, None]:
+        outer, home = _scope.current.get() or Scope(), Scope.blocking()
+        outer.on_cancel(self.cancel)
+        try:
+            while True:
+                letters = self._job.wait()
+                for kind, ticket, payload in letters:
+                    if ticket is not None:
+                        is_alone = not self._serving and sum(each[1] is not None for each in letters) == 1
+                        self._start_blocking(kind, ticket, payload, Scope(home), is_alone)
+                    elif self._is_over(kind, payload):
+                        return
+                    elif kind != "abandon":
+                        yield kind, payload
+        finally:
+            outer.forget(self.cancel)
+            self.cancel()
+
+    async def async_news(self) -> AsyncGenerator[News, None]:
+        import asyncio
+
+        outer = _scope.current.get() or Scope()
+        home = Scope(outer)
+        loop = home.loop = asyncio.get_running_loop()
+        outer.on_cancel(self.cancel)
+        try:
+            self._job.spawn()
+            while True:
+                for kind, ticket, payload in await _threads.letters_of(self._job):
+                    if ticket is not None:
+                        self._start_task(kind, ticket, payload, Scope(home, on_loop=True), loop)
+                    elif self._is_over(kind, payload):
+                        return
+                    elif kind != "abandon":
+                        yield kind, payload
+        finally:
+            outer.forget(self.cancel)
+            self.cancel()
+
+    def _is_over(self, kind: str, payload: Any) -> bool:
+        if self._exit is not None:
+            raise self._exit
+        if kind == "done":
+            self.result = payload
+            return True
+        if self._cancelled:
+            raise self._server.explain(interrupted())
+        if kind == "failed":
+            raise self._server.explain(payload)
+        if kind == "abandon" and (scope := self._serving.get(payload)):
+            scope.cancel()
+        return False
+
+    def _start_blocking(self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope, alone: bool) -> None:
+        self._serving[ticket.id] = scope
+        if alone and self._server.may_block(kind, payload):
+            _scope.finish(self._answer(kind, ticket, payload, scope))
+            if self._exit is not None:
+                raise self._exit
+        else:
+            _threads.in_background(lambda: _scope.finish(self._answer(kind, ticket, payload, scope)))
+
+    def _start_task(
+        self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        self._serving[ticket.id] = scope
+        task = loop.create_task(self._answer(kind, ticket, payload, scope))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        scope.on_cancel(lambda: _threads.call_on(loop, task.cancel))
+
+    async def _answer(self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope) -> None:
+        token = _scope.current.set(scope)
+        try:
+            try:
+                if self._cancelled or not ticket.wanted:
+                    return
+                answer = await self._server.serve(kind, payload)
+            finally:
+                # Before the answer, so that the next request finds itself alone.
+                del self._serving[ticket.id]
+                _scope.current.reset(token)
+            ticket.answer(answer)
+        except (KeyboardInterrupt, SystemExit) as error:
+            self._exit = error
+            self.cancel()
+        except BaseException as error:
+            if not scope.cancelled:
+                ticket.fail(self._server.describe(kind, error))
+
+
+def wait(job: _native.Job, server: Server | None = None) -> Any:
+    """Blocks until the job is done, and returns its result."""
+    pump = Pump(job, server)
+    for _ in pump.news():
+        pass
+    return pump.result
+
+
+async def wait_async(job: _native.Job, server: Server | None = None) -> Any:
+    """Awaits the job's result."""
+    pump = Pump(job, server)
+    async for _ in pump.async_news():
+        pass
+    return pump.result

@@ -1,0 +1,157 @@
+"""Calling users' functions, sync or async, from a thread or a loop, in a way that can be cancelled."""
+
+from __future__ import annotations
+
+import contextvars
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from . import _threads
+from ._errors import interrupted
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+
+current: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("smolith_scope", default=None)
+
+
+class Scope:
+    """A piece of work. Cancelling it cancels whatever it waits for, runs of other agents included."""
+
+    __slots__ = ("_stops", "blocked", "cancelled", "loop", "on_loop")
+
+    def __init__(self, parent: Scope | None = None, *, on_loop: bool = False) -> None:
+        self.cancelled = False
+        #: Whether the work is a task of `loop`, and so must not block.
+        self.on_loop = on_loop
+        #: The loop that awaits the run, which is where async tools belong.
+        self.loop: asyncio.AbstractEventLoop | None = parent.loop if parent else None
+        #: A loop that cannot turn until the work is done.
+        self.blocked: asyncio.AbstractEventLoop | None = parent.blocked if parent else None
+        self._stops: list[Callable[[], object]] = []
+
+    @classmethod
+    def blocking(cls) -> Scope:
+        """A scope for work that this thread is about to wait for."""
+        scope = cls(current.get())
+        if (running := running_loop()) is not None:
+            scope.loop, scope.blocked = None, running
+        return scope
+
+    def on_cancel(self, stop: Callable[[], object]) -> None:
+        self._stops.append(stop)
+        if self.cancelled:
+            stop()
+
+    def forget(self, stop: Callable[[], object]) -> None:
+        self._stops.remove(stop)
+
+    def cancel(self) -> None:
+        self.cancelled = True
+        for stop in self._stops.copy():
+            stop()
+
+    def check(self) -> None:
+        if self.cancelled:
+            raise interrupted()
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    module = sys.modules.get("asyncio.events")
+    return getattr(module, "_get_running_loop", lambda: None)()
+
+
+def is_async(function: Any) -> bool:
+    """Whether calling `function` is sure to return a coroutine at once."""
+    code = getattr(function, "__code__", None)
+    return bool(getattr(code, "co_flags", 0) & 0x80)  # inspect.CO_COROUTINE
+
+
+def is_awaitable(result: object) -> bool:
+    return hasattr(type(result), "__await__")
+
+
+async def _await(result: Any) -> Any:
+    while is_awaitable(result):
+        result = await result
+    return result
+
+
+def resolve(result: Awaitable[T] | T) -> T:
+    """Blocks until `result`, if it is awaitable, has a value. Works with or without a running loop."""
+    if not is_awaitable(result):
+        return result  # type: ignore[return-value]
+    import asyncio
+
+    outer, scope = current.get() or Scope(), Scope.blocking()
+    loop = scope.loop or _threads.spare_loop(scope.blocked)
+    future = asyncio.run_coroutine_threadsafe(_await(result), loop)
+    finished = threading.Event()
+    future.add_done_callback(lambda _: finished.set())
+    outer.on_cancel(future.cancel)
+    try:
+        while not finished.wait(0.04):  # Without a timeout, not every platform would notice Ctrl-C.
+            pass
+        outer.check()
+        return future.result()
+    finally:
+        outer.forget(future.cancel)
+        future.cancel()
+
+
+async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Calls a user's function for a request. It suspends only on a loop, where sync functions get a thread."""
+    scope = current.get() or Scope()
+    scope.check()
+    if not scope.on_loop:
+        return resolve(function(*args, **kwargs))
+    if is_async(function):
+        return await _await(function(*args, **kwargs))
+    return await _await(await _off_loop(scope, lambda: function(*args, **kwargs)))
+
+
+async def _off_loop(scope: Scope, function: Callable[[], Any]) -> Any:
+    import asyncio
+
+    loop = asyncio.get_running_loop()
+    # A future refuses some exceptions, StopIteration among them, so they travel as results.
+    outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
+    inner = Scope(scope)
+
+    def settle(result: Any, error: BaseException | None) -> None:
+        if not outcome.done():
+            outcome.set_result((result, error))
+
+    def work() -> None:
+        current.set(inner)
+        try:
+            inner.check()
+            _threads.call_on(loop, settle, function(), None)
+        except BaseException as error:
+            _threads.call_on(loop, settle, None, error)
+
+    scope.on_cancel(inner.cancel)
+    try:
+        _threads.in_background(work)
+        result, error = await outcome
+    except asyncio.CancelledError:
+        inner.cancel()
+        raise
+    finally:
+        scope.forget(inner.cancel)
+    if error is not None:
+        raise error
+    return result
+
+
+def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+    """Runs a coroutine that awaits only `call`, off any loop, where that never suspends."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+    raise RuntimeError("A request was suspended outside an event loop.")

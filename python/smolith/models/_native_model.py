@@ -1,0 +1,136 @@
+"""Rust's models as Python's."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+from .. import _native
+from .._errors import of_kind
+from .._pump import Pump
+from ..tools._spec import spec_of
+from . import _wire
+from ._messages import ChatMessage, ChatMessageStreamDelta, ChatMessageToolCallStreamDelta
+from ._model import Model
+
+if TYPE_CHECKING:
+    from ..tools import Tool
+
+
+class NativeModel(Model):
+    """Wraps a Rust model. Agents call that without entering Python, unless a subclass overrides `generate`."""
+
+    def _settings(self) -> dict[str, Any]:
+        """All that `_build` needs, with the model's keyword arguments under "kwargs"."""
+        return {"model_id": self.model_id, "kwargs": self.kwargs}
+
+    def _build(self, settings: dict[str, Any]) -> _native.NativeModel:
+        raise NotImplementedError
+
+    def _handle(self, overrides: dict[str, Any] | None = None) -> _native.NativeModel:
+        """The Rust model, made again if an attribute changed or the process forked."""
+        settings = self._settings()
+        settings["kwargs"] = {**(overrides or {}), **settings.get("kwargs", {})}
+        key = (os.getpid(), settings)
+        slot = "_built_for_call" if overrides else "_built"
+        built = vars(self).get(slot)
+        if built is None or built[0] != key:
+            built = vars(self)[slot] = (_snapshot(key), self._build(settings))
+        return built[1]
+
+    def _native_model(self) -> _native.NativeModel | None:
+        for name in ("generate", "generate_stream", "parse_tool_calls"):
+            if name in vars(self) or getattr(type(self), name) is not getattr(NativeModel, name):
+                return None
+        return self._handle()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if not name.startswith("_built")}
+
+    def generate(
+        self,
+        messages: list[Any],
+        stop_sequences: list[str] | None = None,
+        response_format: dict[str, Any] | None = None,
+        tools_to_call_from: list[Tool] | None = None,
+        **kwargs: Any,
+    ) -> ChatMessage:
+        """The model's reply to `messages`, which may be `ChatMessage`s or dicts."""
+        pump = self._ask(messages, stop_sequences, response_format, tools_to_call_from, kwargs, stream=False)
+        for _ in _text_of(pump):
+            pass
+        return _reply_of(pump)
+
+    def generate_stream(
+        self,
+        messages: list[Any],
+        stop_sequences: list[str] | None = None,
+        response_format: dict[str, Any] | None = None,
+        tools_to_call_from: list[Tool] | None = None,
+        **kwargs: Any,
+    ) -> Generator[ChatMessageStreamDelta, None, None]:
+        """The reply's text as it comes, and then its tool calls and token counts."""
+        pump = self._ask(messages, stop_sequences, response_format, tools_to_call_from, kwargs, stream=True)
+        shown = 0
+        for text in _text_of(pump):
+            shown += len(text)
+            yield ChatMessageStreamDelta(text)
+        reply = _reply_of(pump)
+        calls = [
+            ChatMessageToolCallStreamDelta(index, call.id, call.type, call.function)
+            for index, call in enumerate(reply.tool_calls or [])
+        ]
+        yield ChatMessageStreamDelta("" if shown else str(reply.content), calls or None, reply.token_usage)
+
+    def _ask(
+        self,
+        messages: list[Any],
+        stop: list[str] | None,
+        response_format: dict[str, Any] | None,
+        tools: list[Tool] | None,
+        kwargs: dict[str, Any],
+        stream: bool,
+    ) -> Pump:
+        schema = (response_format or {}).get("json_schema", {}).get("schema")
+        if response_format and schema is None:
+            kwargs["response_format"] = response_format
+        choice = kwargs.pop("tool_choice", "required")
+        if isinstance(choice, dict):
+            kwargs["tool_choice"] = choice
+        question = {
+            "messages": _wire.history_to_wire(messages),
+            "tools": [spec_of(tool) for tool in tools or []],
+            "stop": stop or [],
+            "stream": stream,
+            "schema": schema,
+            "calls": {"required": True, "none": False}.get(str(choice)) if tools else None,
+        }
+        return Pump(self._handle(kwargs).generate(question))
+
+
+def _snapshot(settings: Any) -> Any:
+    """Copies the containers, so that a later edit in place shows as a difference."""
+    if isinstance(settings, dict):
+        return {name: _snapshot(value) for name, value in settings.items()}
+    return type(settings)(map(_snapshot, settings)) if type(settings) in (list, tuple) else settings
+
+
+def _text_of(pump: Pump) -> Generator[str, None, None]:
+    """The streamed text. What was handed out cannot be taken back, so a retry after that is an error."""
+    streamed = False
+    for kind, text in pump.news():
+        if kind == "text":
+            streamed = True
+            yield text
+        elif kind == "warning":
+            warnings.warn(text, stacklevel=3)
+        elif streamed:
+            raise of_kind("model", f"The reply broke off: {text}")
+
+
+def _reply_of(pump: Pump) -> ChatMessage:
+    reply = _wire.reply_from_wire(pump.result["message"], pump.result["usage"])
+    vars(reply)["_truncated"] = pump.result["truncated"]
+    return reply

@@ -1,0 +1,106 @@
+"""`@tool`, which makes a tool of a function or a method."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, overload
+
+from .. import _scope
+from .._function_type_hints_utils import get_json_schema, hints_of
+from .._instances import builder_for
+from ._tool import Tool
+
+
+@overload
+def tool(tool_function: Callable[..., Any], *, needs_approval: Any = ..., safe_to_repeat: bool = ...) -> Tool: ...
+@overload
+def tool(*, needs_approval: Any = ..., safe_to_repeat: bool = ...) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(
+    tool_function: Callable[..., Any] | None = None, *, needs_approval: Any = False, safe_to_repeat: bool = False
+) -> Any:
+    """Makes a tool of a function or method, sync or async, from its type hints and its docstring.
+
+    An argument typed as an enum, a date, a dataclass or a pydantic model arrives as an instance of it.
+
+    Args:
+        tool_function: The function. Leave it out to give options: `@tool(needs_approval=True)`.
+        needs_approval: Whether the user must approve each call, or a function of the same arguments that says so.
+        safe_to_repeat: Whether a call may be made again when a crash left its outcome unknown.
+    """
+    if tool_function is None:
+        return functools.partial(tool, needs_approval=needs_approval, safe_to_repeat=safe_to_repeat)
+    if isinstance(tool_function, Tool):
+        raise ValueError(f"{tool_function.name} is a tool already: apply @tool only once.")
+    made = SimpleTool(tool_function.__func__ if isinstance(tool_function, staticmethod) else tool_function)
+    made.needs_approval = needs_approval
+    made.safe_to_repeat = safe_to_repeat
+    return made
+
+
+class SimpleTool(Tool):
+    """What `@tool` returns."""
+
+    skip_forward_signature_validation = True
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        described = get_json_schema(function)["function"]
+        returns = dict(described.get("return", {"type": "any"}))
+        self.name = described["name"]
+        self.description = described["description"]
+        if summary := returns.pop("description", None):
+            self.description += f"\nReturns: {summary}"
+        self.inputs = described["parameters"]["properties"]
+        self.output_type = returns["type"] if isinstance(returns["type"], str) else "any"
+        self.output_schema = returns if returns.keys() - {"type", "nullable"} else None
+        self.is_initialized = True
+        self.__doc__ = function.__doc__
+        hints = hints_of(function)
+        self._builders = {name: build for name in self.inputs if (build := builder_for(hints.get(name, Any)))}
+        self._adopt(function)
+
+    def _adopt(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        signature = inspect.signature(function)
+        self._is_method = next(iter(signature.parameters), None) == "self"
+        vars(self)["forward"] = _converting(function, signature, self._builders)
+
+    def __get__(self, instance: object, owner: type | None = None) -> SimpleTool:
+        """Binds a tool that decorates a method to its object."""
+        if instance is None or not self._is_method:
+            return self
+        bound = copy.copy(self)
+        bound._adopt(self._function.__get__(instance, owner))
+        return bound
+
+
+def _converting(
+    function: Callable[..., Any], signature: inspect.Signature, builders: dict[str, Callable[[Any], Any]]
+) -> Callable[..., Any]:
+    """`function`, taking every argument by name too, and plain data where it expects an instance."""
+    parameters = signature.parameters.values()
+    by_position = [each for each in parameters if each.kind is each.POSITIONAL_ONLY]
+    if not builders and not by_position:
+        return function
+
+    def convert(args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
+        args += tuple(kwargs.pop(each.name) for each in by_position[len(args) :] if each.name in kwargs)
+        bound = signature.bind(*args, **kwargs)
+        for name in builders.keys() & bound.arguments.keys():
+            if bound.arguments[name] is not None:
+                try:
+                    bound.arguments[name] = builders[name](bound.arguments[name])
+                except (TypeError, ValueError) as error:
+                    raise ValueError(f"Argument {name!r} is invalid: {error}") from error
+        return bound
+
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        bound = convert(args, kwargs)
+        return function(*bound.args, **bound.kwargs)
+
+    async def async_forward(*args: Any, **kwargs: Any) -> Any:
+        return await forward(*args, **kwargs)
+
+    return functools.wraps(function)(async_forward if _scope.is_async(function) else forward)

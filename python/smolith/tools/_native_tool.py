@@ -1,0 +1,71 @@
+"""Rust's tools as Python's."""
+
+from __future__ import annotations
+
+import builtins
+from typing import Any
+
+from .. import _native, _pump
+from .._values import Values
+from ._spec import inputs_of, type_of
+from ._tool import Tool
+
+
+class NativeTool(Tool):
+    """Wraps a Rust tool. Whatever attribute the subclass leaves unset comes from the tool's own description.
+
+    Agents call the Rust tool without entering Python, unless a subclass overrides how it is called. A `forward`
+    that only supplies a signature says so with `_forward_is_native = True` in the same class.
+    """
+
+    skip_forward_signature_validation = True
+    _forward_is_native = True
+
+    def __init__(self, handle: _native.NativeTool) -> None:
+        super().__init__()
+        self._handle = handle
+        spec = handle.spec()
+        returns = spec["returns"] or {}
+        output_type = type_of(returns)
+        described = {
+            "name": spec["name"],
+            "description": spec["description"],
+            "inputs": inputs_of(spec["parameters"]),
+            "output_type": output_type if isinstance(output_type, str) else "any",
+            "output_schema": returns if "properties" in returns or "items" in returns else None,
+            "safe_to_repeat": spec["safe_to_repeat"],
+        }
+        for attribute, value in described.items():
+            if not getattr(self, attribute, None):
+                setattr(self, attribute, value)
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) > len(self.inputs):
+            raise TypeError(f"{self.name} takes {len(self.inputs)} arguments, but was given {len(args)}.")
+        return self._call_native(**dict(zip(self.inputs, args, strict=False)), **kwargs)
+
+    def _call_native(self, /, **arguments: Any) -> Any:
+        values = Values()
+        result, failure = _pump.wait(self._handle.call(values.dump(arguments)))
+        if failure is not None:
+            raise exception_of(*failure)
+        return values.load(result)
+
+    def _native_tool(self) -> _native.NativeTool | None:
+        cls = type(self)
+        author = next(base for base in cls.__mro__ if "forward" in vars(base))
+        is_unchanged = (
+            vars(author).get("_forward_is_native", False)
+            and cls.__call__ is Tool.__call__
+            and cls.setup is Tool.setup
+            and "forward" not in vars(self)
+        )
+        return self._handle if is_unchanged else None
+
+
+def exception_of(name: str | None, message: str) -> Exception:
+    """The exception for a tool's failure: the built-in one that it names, if any."""
+    kind = getattr(builtins, name or "", None)
+    if isinstance(kind, type) and issubclass(kind, Exception) and not issubclass(kind, UnicodeError):
+        return kind(message)
+    return _native.ToolFailure(f"{name}: {message}" if name else message)

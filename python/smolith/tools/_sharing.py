@@ -1,0 +1,5 @@
+"""Saving, loading and borrowing tools."""
+
+
+class ToolSharing:
+    """The methods of `Tool` that move it between programs."""

@@ -1,0 +1,95 @@
+"""A tool's `inputs`, which are almost JSON Schema, as the real thing, and back."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+_NOT_JSON_TYPES = {"any", "image", "audio"}
+_SCHEMA_VALUES = ("items", "additionalProperties")
+_SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
+_SCHEMA_MAPS = ("properties", "$defs")
+
+
+def spec_of(tool: Any) -> dict[str, Any]:
+    """The form in which Rust's `ToolSpec` is serialized."""
+    inputs = getattr(tool, "inputs", {})
+    parameters = _parameters_of(tool)
+    # Code may pass arguments by position, and then `forward` decides the order.
+    order = [name for name in parameters if name in inputs] + [name for name in inputs if name not in parameters]
+    schema: dict[str, Any] = {"type": "object", "properties": {}, "required": []}
+    for name in order:
+        schema["properties"][name] = own = strict(inputs[name])
+        if definitions := own.pop("$defs", None):
+            schema.setdefault("$defs", {}).update(definitions)
+        default = parameters[name].default if name in parameters else inspect.Parameter.empty
+        if default is inspect.Parameter.empty and not inputs[name].get("nullable"):
+            schema["required"].append(name)
+        elif type(default) in (str, int, float, bool):
+            own.setdefault("default", default)
+    returns = getattr(tool, "output_schema", None) or {"type": getattr(tool, "output_type", "any")}
+    return {
+        "name": tool.name,
+        "description": getattr(tool, "description", ""),
+        "parameters": schema,
+        "returns": strict(returns) or None,
+        "safe_to_repeat": bool(getattr(tool, "safe_to_repeat", False)),
+    }
+
+
+def _parameters_of(tool: Any) -> dict[str, inspect.Parameter]:
+    try:
+        return dict(inspect.signature(getattr(tool, "forward", tool)).parameters)
+    except (TypeError, ValueError):
+        return {}
+
+
+def strict(schema: Any) -> Any:
+    """Rewrites `nullable` and the types that JSON lacks."""
+    if not isinstance(schema, dict):
+        return schema
+    schema = dict(schema)
+    for key in schema.keys() & _SCHEMA_VALUES:
+        schema[key] = strict(schema[key])
+    for key in schema.keys() & _SCHEMA_LISTS:
+        schema[key] = [strict(each) for each in schema[key]]
+    for key in schema.keys() & _SCHEMA_MAPS:
+        schema[key] = {name: strict(each) for name, each in schema[key].items()}
+    kinds = [schema["type"]] if isinstance(schema.get("type"), str) else list(schema.get("type", []))
+    if foreign := _NOT_JSON_TYPES.intersection(kinds):
+        del schema["type"]
+        if len(kinds) == 1 and foreign != {"any"}:
+            schema["contentMediaType"] = f"{kinds[0]}/*"
+    if schema.pop("nullable", False):
+        if "type" in schema and "null" not in kinds:
+            schema["type"] = [*kinds, "null"]
+        if "enum" in schema and None not in schema["enum"]:
+            schema["enum"] = [*schema["enum"], None]
+        if "anyOf" in schema and {"type": "null"} not in schema["anyOf"]:
+            schema["anyOf"].append({"type": "null"})
+    return schema
+
+
+def type_of(schema: Any) -> Any:
+    """What `inputs` or `output_type` would call a schema's type."""
+    if not isinstance(schema, dict):
+        return "any"
+    if "type" not in schema and (medium := str(schema.get("contentMediaType"))[:5]) in _NOT_JSON_TYPES:
+        return medium
+    kinds = schema.get("type") or [type_of(each) for each in schema.get("anyOf", [])] or "any"
+    if isinstance(kinds, str):
+        return kinds
+    named = sorted({kind if isinstance(kind, str) else "any" for kind in kinds} - {"null"}) or ["null"]
+    return "any" if "any" in named else named[0] if len(named) == 1 else named
+
+
+def inputs_of(parameters: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The `inputs` for the JSON Schema of a tool's arguments."""
+    inputs = {}
+    for name, schema in parameters.get("properties", {}).items():
+        inputs[name] = {"description": "", **(schema if isinstance(schema, dict) else {}), "type": type_of(schema)}
+        if name not in parameters.get("required", []):
+            inputs[name]["nullable"] = True
+        if "$defs" in parameters and "$ref" in repr(schema):
+            inputs[name]["$defs"] = parameters["$defs"]
+    return inputs
