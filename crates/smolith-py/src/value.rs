@@ -103,14 +103,7 @@ fn is_plain_within(object: &Bound<'_, PyAny>, depth: usize) -> bool {
     }
 }
 
-/// Source that makes the sandbox's codec importable.
-#[pyfunction]
-fn guest_installer() -> String {
-    smolith_exec::guest_installer()
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(guest_installer, module)?)?;
     module.add_class::<Encoded>()?;
     module.add_function(wrap_pyfunction!(is_plain, module)?)
 }

@@ -19,10 +19,13 @@ def spec_of(tool: Any) -> dict[str, Any]:
     order = [name for name in parameters if name in inputs] + [name for name in inputs if name not in parameters]
     schema: dict[str, Any] = {"type": "object", "properties": {}, "required": []}
     for name in order:
-        schema["properties"][name] = own = strict(inputs[name])
+        default = parameters[name].default if name in parameters else inspect.Parameter.empty
+        # The loop reads a null for an optional argument as "not given", which is enough unless None differs.
+        none_differs = default is inspect.Parameter.empty or (default is not None and _admits_none(parameters[name]))
+        own = strict({**inputs[name], "nullable": none_differs and inputs[name].get("nullable")})
+        schema["properties"][name] = own
         if definitions := own.pop("$defs", None):
             schema.setdefault("$defs", {}).update(definitions)
-        default = parameters[name].default if name in parameters else inspect.Parameter.empty
         if default is inspect.Parameter.empty and not inputs[name].get("nullable"):
             schema["required"].append(name)
         elif type(default) in (str, int, float, bool):
@@ -35,6 +38,10 @@ def spec_of(tool: Any) -> dict[str, Any]:
         "returns": strict(returns) or None,
         "safe_to_repeat": bool(getattr(tool, "safe_to_repeat", False)),
     }
+
+
+def _admits_none(parameter: inspect.Parameter) -> bool:
+    return any(word in str(parameter.annotation) for word in ("None", "Optional"))
 
 
 def _parameters_of(tool: Any) -> dict[str, inspect.Parameter]:
