@@ -1,0 +1,125 @@
+"""Runs one step of the model's code, and words its errors. Nothing here confines anything."""
+
+from __future__ import annotations
+
+import _ast
+import builtins
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Collection
+    from typing import Any
+
+# The file name of every step starts so, which tells the model's frames from all others.
+STEP = "<step "
+_MAX_FRAMES = 12
+_COROUTINE = 0x80
+
+
+class FinalAnswer(SystemExit):
+    """Ends the step with an answer. `except Exception` misses it, and threads and tasks end quietly."""
+
+    def __init__(self, value: object) -> None:
+        super().__init__()
+        self.value = value
+
+
+def execute(code: str, namespace: dict[str, Any], sources: dict[str, str]) -> Any:
+    """Runs `code` and returns the value of its last expression. `sources` collects the steps by file name."""
+    name = f"{STEP}{len(sources) + 1}>"
+    sources[name] = code
+    namespace["__sources__"] = sources
+    flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    tree: Any = compile(code, name, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
+    last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
+    parts = [compile(tree, name, "exec", flags, dont_inherit=True)]
+    if last is not None:
+        expression: Any = _ast.Expression(last.value)
+        parts.append(compile(expression, name, "eval", flags, dont_inherit=True))
+    if any(part.co_flags & _COROUTINE for part in parts):
+        import asyncio
+
+        return asyncio.run(_await_parts(parts, namespace))
+    return [eval(part, namespace) for part in parts][-1]
+
+
+async def _await_parts(parts: list[Any], namespace: dict[str, Any]) -> Any:
+    value = None
+    for part in parts:
+        value = await eval(part, namespace) if part.co_flags & _COROUTINE else eval(part, namespace)
+    return value
+
+
+def describe_error(error: BaseException, last_line: str | None = None) -> str:
+    """A traceback with the model's frames only. `last_line` replaces the exception's own."""
+    text = _traceback(error) + (last_line or _headline(error))
+    cause = error.__cause__ or (None if error.__suppress_context__ else error.__context__)
+    if cause is not None and last_line is None and _traceback(cause):
+        text = f"{_traceback(cause)}{_headline(cause)}\n\nWhile handling that:\n{text}"
+    return text.encode("utf-8", "replace").decode()
+
+
+def _traceback(error: BaseException) -> str:
+    frames = []
+    entry = error.__traceback__
+    while entry is not None:
+        code, number = entry.tb_frame.f_code, entry.tb_lineno or 0
+        if code.co_filename.startswith(STEP):
+            source = entry.tb_frame.f_globals.get("__sources__", {}).get(code.co_filename, "")
+            line = "".join(source.split("\n")[number - 1 : number]).strip()[:300]
+            frames.append(f'  File "{code.co_filename}", line {number}, in {code.co_name}\n    {line}\n')
+        entry = entry.tb_next
+    if len(frames) > _MAX_FRAMES:
+        frames[3:-3] = [f"  [{len(frames) - 6} more calls]\n"]
+    return "Traceback (most recent call last):\n" + "".join(frames) if frames else ""
+
+
+def _headline(error: BaseException) -> str:
+    # Imported late: it is slow to load, and most steps do not fail.
+    import traceback
+
+    trace = traceback.TracebackException(type(error), error, error.__traceback__, lookup_lines=False)
+    text = "".join(trace.format_exception_only()).rstrip()
+    for inner in getattr(error, "exceptions", ())[:5] if "ExceptionGroup" in type(error).__name__ else ():
+        text += f"\n  {_headline(inner)}"
+    return text if len(text) <= 4000 else f"{text[:2000]} ... {text[-2000:]}"
+
+
+def guided_builtins(
+    imports: Collection[str], notice: Callable[[str, str], None] = lambda kind, subject: None
+) -> dict[str, Any]:
+    """Builtins whose `import` steers the model to the standard library and to `imports`.
+
+    `notice` hears of each package that was "imported", "unauthorized" or "missing".
+    """
+
+    def guided(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
+        # C code that imports on its own behalf passes an empty list; the import statement never does.
+        if level or fromlist == []:
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        package = name.partition(".")[0]
+        authorized = {entry.partition(".")[0] for entry in imports}
+        is_own = package in sys.stdlib_module_names or os.path.exists(f"{package}.py")
+        if not (is_own or package in authorized or "*" in authorized or _is_own_package(package)):
+            notice("unauthorized", package)
+            others = f" and {', '.join(sorted(authorized))}" if authorized else ""
+            advice = f"Use only the standard library{others}. Tools need no import."
+            raise ModuleNotFoundError(f"Importing {package!r} is not allowed. {advice}", name=package)
+        try:
+            module = builtins.__import__(name, globals, locals, fromlist, level)
+        except ModuleNotFoundError as error:
+            if error.name != package:
+                raise
+            notice("missing", package)
+            advice = "It cannot be installed from here: do without it."
+            raise ModuleNotFoundError(f"No module named {package!r}. {advice}", name=package) from None
+        notice("imported", name)
+        return module
+
+    return {**vars(builtins), "__import__": guided}
+
+
+def _is_own_package(name: str) -> bool:
+    return os.path.exists(os.path.join(name, "__init__.py"))
