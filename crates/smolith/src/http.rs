@@ -3,6 +3,12 @@
 /// A client builder that uses the system's proxies and certificates.
 pub fn client() -> reqwest::ClientBuilder {
     // An error only means that the program chose a provider of its own, which serves as well.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without cmake")]
     let _ = rustls::crypto::ring::default_provider().install_default();
     reqwest::Client::builder().user_agent(concat!("smolith/", env!("CARGO_PKG_VERSION")))
+}
+
+/// The innermost cause of an error, which names the trouble and, unlike the outer ones, not the URL.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

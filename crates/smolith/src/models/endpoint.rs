@@ -1,0 +1,291 @@
+//! Where requests go, and how they say who sends them.
+
+use std::path::PathBuf;
+
+use reqwest::Url;
+use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+
+use super::ApiModelBuilder;
+use super::dialect::Protocol;
+use super::providers::{Env, OPENAI, Provider};
+use crate::{Error, ErrorKind, Result};
+
+pub(super) struct Endpoint {
+    pub provider: &'static Provider,
+    pub protocol: Protocol,
+    /// The model's name at the provider.
+    pub id: String,
+    /// Whether this is the vendor's own service, not a server that imitates it.
+    pub is_vendor: bool,
+    pub headers: HeaderMap,
+    #[cfg(feature = "bedrock")]
+    pub signer: Option<super::aws::Signer>,
+    base: Url,
+    /// Why no request can succeed yet.
+    lacks: Option<Error>,
+    secrets: Vec<String>,
+}
+
+impl Endpoint {
+    pub fn resolve(settings: &ApiModelBuilder, env: Env) -> Result<Self> {
+        let (provider, protocol, id) = split_name(settings.name.trim(), settings.api_base.is_some())?;
+        let given = settings.api_base.clone().or_else(|| first_set(provider.base_variables, env));
+        #[cfg(feature = "bedrock")]
+        let has_base = given.is_some();
+        let region = if protocol == Protocol::Bedrock { aws_region(settings, id, env)? } else { None };
+        let mut base = parse_base(&given.map_or_else(|| default_base(provider, region.as_deref()), Ok)?)?;
+        let is_vendor = !provider.is_self_hosted()
+            && Url::parse(provider.base).is_ok_and(|vendor| vendor.origin() == base.origin());
+        complete_path(&mut base, provider, is_vendor);
+        if provider.name == "azure" {
+            let variables = ["OPENAI_API_VERSION", "AZURE_API_VERSION"];
+            let version = settings.api_version.clone().or_else(|| first_set(&variables, env));
+            route_azure(&mut base, id, version.filter(|_| protocol == Protocol::Chat));
+        }
+        for (name, value) in &settings.query {
+            base.query_pairs_mut().append_pair(name, value);
+        }
+
+        let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let secrets = base.password().map(str::to_owned).into_iter().collect();
+        let mut endpoint = Self {
+            provider,
+            protocol,
+            id: id.to_owned(),
+            is_vendor,
+            headers,
+            #[cfg(feature = "bedrock")]
+            signer: None,
+            base,
+            lacks: None,
+            secrets,
+        };
+        endpoint.add_headers(settings, env)?;
+
+        let has_key = endpoint.headers.values().any(HeaderValue::is_sensitive);
+        if is_vendor && !has_key {
+            let message = format!("{} needs a key: set {}", endpoint.name(), endpoint.key_variable());
+            endpoint.lacks = Some(Error::new(ErrorKind::Auth, message));
+        }
+        #[cfg(feature = "bedrock")]
+        if protocol == Protocol::Bedrock {
+            let signs = !endpoint.headers.contains_key(AUTHORIZATION);
+            endpoint.secrets.extend(settings.aws.session_token.clone());
+            match region {
+                Some(region) => {
+                    endpoint.signer = signs.then(|| super::aws::Signer::new(&settings.aws, &region))
+                }
+                None if signs || !has_base => {
+                    endpoint.lacks = Some(Error::config("Bedrock needs a region: set AWS_REGION"))
+                }
+                None => {}
+            }
+        }
+        Ok(endpoint)
+    }
+
+    fn add_headers(&mut self, settings: &ApiModelBuilder, env: Env) -> Result<()> {
+        if let Some((header, key)) = credential(self.provider, settings, env) {
+            let value = if header == AUTHORIZATION { format!("Bearer {key}") } else { key };
+            self.set_header(header, &value)?;
+        }
+        if self.protocol == Protocol::Anthropic {
+            // Later versions reject `temperature` even for the models that honour it.
+            self.set_header("anthropic-version", settings.api_version.as_deref().unwrap_or("2023-06-01"))?;
+        }
+        if self.provider.base == OPENAI.base {
+            for (header, variable) in
+                [("openai-organization", "OPENAI_ORG_ID"), ("openai-project", "OPENAI_PROJECT_ID")]
+            {
+                env(variable).map_or(Ok(()), |value| self.set_header(header, &value))?;
+            }
+        }
+        settings.headers.iter().try_for_each(|(name, value)| self.set_header(name, value))
+    }
+
+    fn set_header(&mut self, name: &str, value: &str) -> Result<()> {
+        let (Ok(header), Ok(mut encoded)) = (HeaderName::try_from(name), HeaderValue::try_from(value)) else {
+            let problem = "holds a character that HTTP forbids; look for a stray space or line break";
+            return Err(Error::config(format!("the header {name:?} or its value {problem}")));
+        };
+        if ["auth", "key", "token", "secret", "cookie"].iter().any(|word| header.as_str().contains(word)) {
+            encoded.set_sensitive(true);
+            self.secrets.extend(value.rsplit(' ').next().map(str::to_owned));
+        }
+        self.headers.insert(header, encoded);
+        Ok(())
+    }
+
+    pub fn check_key(&self) -> Result<()> {
+        self.lacks.clone().map_or(Ok(()), Err)
+    }
+
+    pub fn key_variable(&self) -> &'static str {
+        self.provider.key_variables.first().unwrap_or(&"api_key")
+    }
+
+    pub fn name(&self) -> String {
+        format!("{}/{}", self.provider.name, self.id)
+    }
+
+    /// The base, without the credentials and query that it may hold.
+    pub fn address(&self) -> String {
+        format!("{}{}", self.base.origin().ascii_serialization(), self.base.path().trim_end_matches('/'))
+    }
+
+    pub fn uses_tls(&self) -> bool {
+        self.base.scheme() == "https"
+    }
+
+    /// The base, followed by an already escaped `route` that may end in a query.
+    pub fn url(&self, route: &str) -> Url {
+        let (path, query) = route.split_once('?').unwrap_or((route, ""));
+        let mut url = self.base.clone();
+        append_path(&mut url, path);
+        if let Some((name, value)) = query.split_once('=') {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+        url
+    }
+
+    /// Removes keys from a server's words, which sometimes quote them.
+    pub fn redact(&self, text: &str) -> String {
+        // Shorter ones are placeholders, such as "x" or "none", and parts of ordinary words.
+        let secrets = self.secrets.iter().filter(|secret| secret.len() >= 6);
+        secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
+    }
+}
+
+fn first_set(variables: &[&str], env: Env) -> Option<String> {
+    variables.iter().find_map(|name| env(name))
+}
+
+fn split_name(name: &str, has_base: bool) -> Result<(&'static Provider, Protocol, &str)> {
+    let known = name.split_once('/').and_then(|(prefix, id)| Some((Provider::named(prefix)?, id)));
+    let Some((provider, id)) = known.or(has_base.then_some((&OPENAI, name))).filter(|(_, id)| !id.is_empty())
+    else {
+        return Err(Error::config(format!(
+            "cannot tell who serves the model {name:?}: write it as provider/id, with one of {}, or give the \
+             address of an OpenAI-style server",
+            Provider::names()
+        )));
+    };
+    // A route may come between the provider and the id, as in LiteLLM.
+    Ok(match (provider.name, id.split_once('/')) {
+        ("openai" | "azure", Some(("responses", id))) => (provider, Protocol::Responses, id),
+        ("bedrock", Some(("converse", id))) | ("gemini", Some(("models", id))) => {
+            (provider, provider.protocol, id)
+        }
+        _ => (provider, provider.protocol, id),
+    })
+}
+
+#[cfg(feature = "bedrock")]
+fn aws_region(settings: &ApiModelBuilder, id: &str, env: Env) -> Result<Option<String>> {
+    match super::aws::region(&settings.aws, id, env) {
+        // It becomes a part of the host's name.
+        Some(region) if !region.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '-') => {
+            Err(Error::config(format!("{region:?} is not an AWS region; give one such as us-east-1")))
+        }
+        region => Ok(region),
+    }
+}
+
+#[cfg(not(feature = "bedrock"))]
+fn aws_region(_: &ApiModelBuilder, _: &str, _: Env) -> Result<Option<String>> {
+    Err(Error::config("Bedrock models need the `bedrock` feature of the smolith crate"))
+}
+
+fn default_base(provider: &Provider, region: Option<&str>) -> Result<String> {
+    match (provider.base, provider.base_variables) {
+        _ if provider.protocol == Protocol::Bedrock => {
+            Ok(format!("https://bedrock-runtime.{}.amazonaws.com", region.unwrap_or("REGION")))
+        }
+        ("", [variable, ..]) => Err(Error::config(format!(
+            "{} needs the address of your endpoint: set {variable}",
+            provider.name
+        ))),
+        (base, _) => Ok(base.to_owned()),
+    }
+}
+
+fn parse_base(base: &str) -> Result<Url> {
+    let url = Url::parse(base.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or_else(|| {
+        Error::config("the model's address must be an http or https URL, such as http://localhost:8080/v1")
+    })
+}
+
+fn append_path(url: &mut Url, path: &str) {
+    url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
+}
+
+/// Accepts a base as people give it: with or without the version, the route or a last slash.
+fn complete_path(base: &mut Url, provider: &Provider, is_vendor: bool) {
+    let given = base.path().trim_end_matches('/');
+    let routes = ["/chat/completions", "/responses", "/messages"];
+    let path = routes.iter().find_map(|route| given.strip_suffix(route)).unwrap_or(given).to_owned();
+    base.set_path(&path);
+    let versioned = path.rsplit('/').next().is_some_and(|last| last.starts_with("v1"));
+    match provider.protocol {
+        Protocol::Anthropic if !versioned => append_path(base, "v1"),
+        Protocol::Gemini if !versioned => append_path(base, "v1beta"),
+        _ if path.is_empty() && (is_vendor || provider.is_self_hosted()) => {
+            base.set_path(Url::parse(provider.base).as_ref().map_or("", Url::path));
+        }
+        _ => {}
+    }
+}
+
+/// A dated version selects the route that names the deployment. Otherwise the `v1` route serves.
+fn route_azure(base: &mut Url, deployment: &str, version: Option<String>) {
+    let version = version.filter(|version| version.starts_with(|first: char| first.is_ascii_digit()));
+    if base.path().ends_with("/openai/v1") {
+        return;
+    }
+    if !base.path().contains("/deployments/") {
+        if !base.path().ends_with("/openai") {
+            append_path(base, "openai");
+        }
+        match version {
+            Some(_) => append_path(base, &format!("deployments/{}", super::dialect::escape(deployment))),
+            None => append_path(base, "v1"),
+        }
+    }
+    if let Some(version) = version.filter(|_| !base.query_pairs().any(|(name, _)| name == "api-version")) {
+        base.query_pairs_mut().append_pair("api-version", &version);
+    }
+}
+
+/// The key, and the header that carries it.
+fn credential(provider: &Provider, settings: &ApiModelBuilder, env: Env) -> Option<(&'static str, String)> {
+    let (header, token_variable) = match provider.name {
+        "anthropic" => ("x-api-key", Some("ANTHROPIC_AUTH_TOKEN")),
+        "azure" => ("api-key", Some("AZURE_OPENAI_AD_TOKEN")),
+        "gemini" => ("x-goog-api-key", None),
+        _ => ("authorization", None),
+    };
+    let given = settings.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
+    if let Some(key) = given {
+        return Some((header, key.to_owned()));
+    }
+    let own_login = settings.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+    if own_login || settings.aws.access_key_id.is_some() {
+        return None;
+    }
+    let keys = provider.key_variables.iter().filter(|name| Some(**name) != token_variable);
+    let key = keys.into_iter().find_map(|name| env(name));
+    let key = key.or_else(|| (provider.name == "huggingface").then(|| saved_hub_token(env))?);
+    key.map(|key| (header, key)).or_else(|| Some(("authorization", env(token_variable?)?)))
+}
+
+/// The token that `hf auth login` leaves.
+fn saved_hub_token(env: Env) -> Option<String> {
+    let under = |variable, path| Some(PathBuf::from(env(variable)?).join(path));
+    let path = env("HF_TOKEN_PATH")
+        .map(PathBuf::from)
+        .or_else(|| under("HF_HOME", "token"))
+        .or_else(|| under("XDG_CACHE_HOME", "huggingface/token"))
+        .or_else(|| under("HOME", ".cache/huggingface/token"))?;
+    Some(std::fs::read_to_string(path).ok()?.trim().to_owned()).filter(|token| !token.is_empty())
+}

@@ -1,0 +1,131 @@
+//! One exchange with a server: a request out, and its reply read into a [`Draft`].
+
+use std::pin::pin;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, TryStreamExt};
+use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
+use tokio::time::{Instant, timeout};
+
+use super::dialect::Dialect;
+use super::draft::Draft;
+use super::fault::Fault;
+use crate::Json;
+
+const MAX_REPLY_BYTES: usize = 256 << 20;
+/// A model may think in silence for minutes, but once it writes, a pause this long is a dead stream.
+const STALL: Duration = Duration::from_secs(120);
+
+pub(super) struct Exchange<'a> {
+    pub dialect: &'static dyn Dialect,
+    pub streamed: bool,
+    pub timeout: Duration,
+    pub draft: Draft<'a>,
+}
+
+impl Exchange<'_> {
+    pub async fn run(&mut self, client: &reqwest::Client, request: reqwest::Request) -> Result<(), Fault> {
+        let started = Instant::now();
+        let patience = self.timeout;
+        let late = |_| Fault::passing(format!("no reply within {patience:?}"));
+        let response = timeout(patience, client.execute(request)).await.map_err(late)??;
+        let (status, headers) = (response.status(), response.headers().clone());
+        let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
+
+        // Some servers stream when not asked to, and others never do.
+        if status.is_success() && (kind.contains("event-stream") || self.streamed && kind.is_empty()) {
+            return self.read_stream(server_sent_events(response)).await;
+        }
+        #[cfg(feature = "bedrock")]
+        if status.is_success() && kind.contains("amazon.eventstream") {
+            return self.read_stream(super::aws::frames::events(chunks(response).map_err(broke_off))).await;
+        }
+        let left = patience.saturating_sub(started.elapsed());
+        let body = timeout(left, whole_body(response)).await.map_err(late)??;
+        if !status.is_success() {
+            return Err(Fault::from_response(status, &headers, &body));
+        }
+        let reply = parse(&body)?;
+        self.dialect.read_reply(&reply, &mut self.draft)
+    }
+
+    /// Reads to the end, since usage comes last. `None` is the server's word that nothing follows.
+    async fn read_stream(
+        &mut self,
+        events: impl Stream<Item = Result<Option<Json>, Fault>>,
+    ) -> Result<(), Fault> {
+        let mut events = pin!(events);
+        let mut last_progress = Instant::now();
+        loop {
+            let patience = if self.draft.is_writing() { self.timeout.min(STALL) } else { self.timeout };
+            let next = timeout(patience.saturating_sub(last_progress.elapsed()), events.next()).await;
+            let stalled = |_| Some(Err(Fault::passing(format!("the stream stalled for {patience:?}"))));
+            match next.unwrap_or_else(stalled) {
+                Some(Ok(Some(event))) => {
+                    let before = self.draft.progress();
+                    self.dialect.read_event(&event, &mut self.draft)?;
+                    // A server that only sends keep-alives is stalled too.
+                    if self.draft.progress() != before {
+                        last_progress = Instant::now();
+                    }
+                    if self.draft.is_closed() {
+                        break;
+                    }
+                }
+                Some(Ok(None)) => break,
+                None => return Ok(()),
+                Some(Err(_)) if self.draft.has_ended() => return Ok(()),
+                Some(Err(fault)) => return Err(fault),
+            }
+        }
+        // The connection is used again only if its body was read to the end.
+        let _ = timeout(Duration::from_millis(50), events.next()).await;
+        Ok(())
+    }
+}
+
+fn chunks(response: Response) -> impl Stream<Item = std::io::Result<Bytes>> {
+    let mut received = 0;
+    response.bytes_stream().map(move |chunk| {
+        let chunk = chunk.map_err(|error| std::io::Error::other(crate::http::root_cause(&error)))?;
+        received += chunk.len();
+        if received > MAX_REPLY_BYTES {
+            return Err(std::io::Error::other(format!("it is over {} MiB", MAX_REPLY_BYTES >> 20)));
+        }
+        Ok(chunk)
+    })
+}
+
+fn broke_off(error: impl std::error::Error + 'static) -> Fault {
+    Fault::passing(format!("the reply broke off: {}", crate::http::root_cause(&error)))
+}
+
+async fn whole_body(response: Response) -> Result<Vec<u8>, Fault> {
+    let pieces: Vec<Bytes> = chunks(response).try_collect().await.map_err(broke_off)?;
+    Ok(pieces.concat())
+}
+
+fn server_sent_events(response: Response) -> impl Stream<Item = Result<Option<Json>, Fault>> {
+    sse_stream::SseByteStream::new(chunks(response)).map(|event| {
+        let event = event.map_err(broke_off)?;
+        match (event.event.as_deref(), event.data.as_deref().unwrap_or_default().trim()) {
+            (_, "[DONE]") => Ok(None),
+            (Some("error"), data) => Err(Fault::from_text(data)),
+            (Some("ping"), _) | (_, "") => Ok(Some(Json::Null)),
+            (_, data) => parse(data.as_bytes()).map(Some),
+        }
+    })
+}
+
+/// Parses a reply or an event, either of which may be an error in spite of the status 200.
+fn parse(body: &[u8]) -> Result<Json, Fault> {
+    let text = String::from_utf8_lossy(body);
+    let json: Json = serde_json::from_str(&text)
+        .map_err(|_| Fault::passing(format!("the reply is not JSON: {:?}", text.trim())))?;
+    if !json["error"].is_null() || json["type"] == "error" || json["object"] == "error" {
+        return Err(Fault::from_json(&json));
+    }
+    Ok(json)
+}
