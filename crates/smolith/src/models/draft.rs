@@ -117,6 +117,13 @@ impl<'a> Draft<'a> {
         self.calls.get_mut(self.indexes.get(&index.as_u64()).copied().or(latest)?)
     }
 
+    /// Adds a piece of JSON text to a call's arguments.
+    pub fn arguments(&mut self, index: &Json, more: &Json) {
+        if let (Some(call), Some(more)) = (self.call(index), more.as_str()) {
+            call.arguments += more;
+        }
+    }
+
     /// Makes `index` name the call with this id again, for servers that interleave calls by id alone.
     pub fn return_to_call(&mut self, index: &Json, id: &str) {
         if let Some(place) = self.calls.iter().rposition(|call| call.id == id) {

@@ -15,6 +15,7 @@ use crate::Json;
 const SLACK_BYTES: usize = 1 << 20;
 
 type Turn<'a> = &'a [Arc<Message>];
+type Sources = Vec<Weak<Message>>;
 
 #[derive(Default)]
 pub(super) struct History(Mutex<Cache>);
@@ -22,7 +23,7 @@ pub(super) struct History(Mutex<Cache>);
 #[derive(Default)]
 struct Cache {
     /// By the address of the first message, which its `Weak` keeps from being used again.
-    turns: HashMap<(usize, Style), (Vec<Weak<Message>>, Bytes)>,
+    turns: HashMap<(usize, Style), (Sources, Bytes)>,
     bytes: usize,
     bytes_after_sweep: usize,
 }

@@ -98,7 +98,7 @@ impl Dialect for Anthropic {
             (_, "thinking_delta") => draft.reasoning(&delta["thinking"]),
             (_, "signature_delta") => append(draft.signed(), "signature", &delta["signature"]),
             (_, "input_json_delta") => {
-                draft.call(index).map_or((), |call| add_arguments(call, &delta["partial_json"]));
+                draft.arguments(index, &delta["partial_json"]);
             }
             ("message_delta", _) => {
                 read_usage(&event["usage"], draft);

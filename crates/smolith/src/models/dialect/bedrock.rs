@@ -109,7 +109,7 @@ impl Dialect for Bedrock {
                 draft.open_call(index, &start["toolUseId"], &start["name"]);
             }
             "contentBlockDelta" if delta["toolUse"].is_object() => {
-                draft.call(index).map_or((), |call| add_arguments(call, &delta["toolUse"]["input"]));
+                draft.arguments(index, &delta["toolUse"]["input"]);
             }
             "contentBlockDelta" => {
                 read_reasoning(&delta["reasoningContent"], draft);

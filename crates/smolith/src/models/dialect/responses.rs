@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::chat::tool_choice;
-use super::{COMMON_IMAGES, Dialect, PDF, add_arguments, append, count, data_url, items, schema, text};
+use super::{COMMON_IMAGES, Dialect, PDF, append, count, data_url, items, schema, text};
 use crate::Json;
 use crate::models::adapt::wire_name;
 use crate::models::ask::Ask;
@@ -99,9 +99,7 @@ impl Dialect for Responses {
             "output_text.delta" => draft.text(delta),
             "reasoning_summary_text.delta" | "reasoning_text.delta" => draft.reasoning(delta),
             "refusal.delta" => draft.refusal += text(delta),
-            "function_call_arguments.delta" => {
-                draft.call(index).map_or((), |call| add_arguments(call, delta))
-            }
+            "function_call_arguments.delta" => draft.arguments(index, delta),
             "completed" | "incomplete" => {
                 draft.close();
                 return read_ending(&event["response"], draft);
