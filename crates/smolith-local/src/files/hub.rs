@@ -1,0 +1,239 @@
+//! Downloads from the Hugging Face Hub, into the cache that its other clients use.
+
+use std::fs;
+use std::io::{Read, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::{Method, StatusCode, header, redirect};
+use ring::digest::{Context, SHA256};
+use smolith_core::{Error, ErrorKind, Result};
+
+use super::folder::Folder;
+use super::{Draft, hex, progress_bar, unwritable};
+use crate::cancel::Cancel;
+
+/// How often in a row a download may break off without having got further.
+const ATTEMPTS: u32 = 3;
+
+/// Whether `name` can stand as one step of a path or an address.
+pub fn is_plain_name(name: &str) -> bool {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
+    !name.is_empty() && !name.starts_with('.') && name.bytes().all(is_plain)
+}
+
+/// What the `HF_*` variables say.
+pub struct Settings {
+    cache: PathBuf,
+    endpoint: String,
+    token: Option<String>,
+    offline: bool,
+    patience: Duration,
+}
+
+impl Settings {
+    pub fn from_environment() -> Result<Self> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let folder = |name| {
+            let path = PathBuf::from(variable(name)?);
+            path.strip_prefix("~").map_or(Some(path.clone()), |rest| Some(dirs::home_dir()?.join(rest)))
+        };
+        let caches = folder("XDG_CACHE_HOME").or_else(|| Some(dirs::home_dir()?.join(".cache")));
+        let home = folder("HF_HOME").or_else(|| Some(caches?.join("huggingface")));
+        let home = home.ok_or_else(|| Error::config("there is no home folder. Set HF_HOME."))?;
+        let token = variable("HF_TOKEN").or_else(|| fs::read_to_string(home.join("token")).ok());
+        let is_on = |value: String| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str());
+        let seconds = variable("HF_HUB_DOWNLOAD_TIMEOUT").and_then(|seconds| seconds.parse::<u32>().ok());
+        Ok(Self {
+            cache: folder("HF_HUB_CACHE").unwrap_or_else(|| home.join("hub")),
+            endpoint: variable("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into()),
+            token: token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty()),
+            offline: variable("HF_HUB_OFFLINE").is_some_and(is_on),
+            patience: Duration::from_secs(seconds.unwrap_or(30).into()),
+        })
+    }
+}
+
+/// A model on the Hub. Once one file is cached, the others come from the same commit.
+pub struct Repository<'a> {
+    id: String,
+    folder: PathBuf,
+    settings: Settings,
+    cancel: Cancel<'a>,
+}
+
+impl Folder for Repository<'_> {
+    fn at_hand(&self, name: &str) -> Option<PathBuf> {
+        Some(self.folder.join("snapshots").join(self.commit()?).join(name)).filter(|path| path.is_file())
+    }
+
+    fn fetch(&self, name: &str) -> Result<Option<PathBuf>> {
+        if let Some(path) = self.at_hand(name) {
+            return Ok(Some(path));
+        }
+        let known = self.commit();
+        let absence = known.as_ref().map(|commit| self.folder.join(".no_exist").join(commit).join(name));
+        if absence.as_ref().is_some_and(|mark| mark.exists()) {
+            return Ok(None);
+        }
+        if self.settings.offline {
+            return Err(Error::config(format!("{name} is not cached. Unset HF_HUB_OFFLINE to download it.")));
+        }
+        let (endpoint, revision) = (self.settings.endpoint.trim_end_matches('/'), known.as_deref());
+        let url = format!("{endpoint}/{}/resolve/{}/{name}", self.id, revision.unwrap_or("main"));
+        let head = self.request(Method::HEAD, &url)?.send().map_err(|error| no_connection(&error.without_url()))?;
+        if head.status() == StatusCode::NOT_FOUND {
+            return absence.map_or(Ok(()), |mark| write_note(&mark, "")).map(|()| None);
+        }
+        let head = accepted(head)?;
+        let etag = plain_header(&head, "x-linked-etag").or_else(|| plain_header(&head, "etag"));
+        let (Some(commit), Some(etag)) = (known.clone().or_else(|| plain_header(&head, "x-repo-commit")), etag)
+        else {
+            return Err(Error::config("the server does not answer as the Hub does. Check HF_ENDPOINT."));
+        };
+        self.download(name, &url, &etag)?;
+        let path = self.link(&commit, name, &etag)?;
+        if known.is_none() {
+            write_note(&self.folder.join("refs").join("main"), &commit)?;
+        }
+        Ok(Some(path))
+    }
+}
+
+impl<'a> Repository<'a> {
+    pub fn new(id: &str, settings: Settings, cancel: Cancel<'a>) -> Self {
+        let folder = settings.cache.join(format!("models--{}", id.replace('/', "--")));
+        Self { id: id.into(), folder, settings, cancel }
+    }
+
+    fn commit(&self) -> Option<String> {
+        let commit = fs::read_to_string(self.folder.join("refs").join("main")).ok()?;
+        Some(commit.trim().to_owned()).filter(|commit| is_plain_name(commit))
+    }
+
+    fn request(&self, method: Method, url: &str) -> Result<RequestBuilder> {
+        // The Hub describes a large file in its redirect to the storage, so HEAD stops there.
+        let within_hub = redirect::Policy::custom(|step| match step.previous() {
+            [first, rest @ ..] if rest.len() < 5 && first.origin() == step.url().origin() => step.follow(),
+            _ => step.stop(),
+        });
+        // An error only means that the program chose a provider of its own, which serves as well.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let client = Client::builder()
+            .user_agent(concat!("smolith/", env!("CARGO_PKG_VERSION")))
+            .timeout(self.settings.patience)
+            .no_gzip()
+            .redirect(if method == Method::HEAD { within_hub } else { redirect::Policy::default() });
+        let request = client.build().map_err(|error| no_connection(&error))?.request(method, url);
+        Ok(match &self.settings.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        })
+    }
+
+    fn download(&self, name: &str, url: &str, etag: &str) -> Result<()> {
+        let blob = self.folder.join("blobs").join(etag);
+        let mut draft = Draft::claim(&blob, self.cancel)?;
+        if blob.exists() {
+            return Ok(());
+        }
+        let (mut furthest, mut failures) = (draft.size(), 0);
+        while let Err(error) = self.resume(name, url, &mut draft) {
+            failures = if draft.size() > furthest { 0 } else { failures + 1 };
+            furthest = furthest.max(draft.size());
+            if error.kind() != ErrorKind::Model || failures == ATTEMPTS {
+                return Err(error);
+            }
+            std::thread::sleep(Duration::from_millis(500) * failures);
+        }
+        // A large file's tag is its SHA-256.
+        if etag.len() == 64 && self.checksum(&mut draft, &blob)? != etag {
+            draft.clear()?;
+            return Err(Error::new(ErrorKind::Model, format!("{name} arrived damaged. Try again.")));
+        }
+        draft.publish()
+    }
+
+    /// Appends to `draft` what it still lacks.
+    fn resume(&self, name: &str, url: &str, draft: &mut Draft) -> Result<()> {
+        self.cancel.check()?;
+        let mut request = self.request(Method::GET, url)?;
+        if draft.size() > 0 {
+            request = request.header(header::RANGE, format!("bytes={}-", draft.size()));
+        }
+        let response = request.send().map_err(|error| no_connection(&error.without_url()))?;
+        if response.status() == StatusCode::RANGE_NOT_SATISFIABLE && draft.size() > 0 {
+            return Ok(());
+        }
+        let mut response = accepted(response)?;
+        if response.status() != StatusCode::PARTIAL_CONTENT {
+            draft.clear()?;
+        }
+        let total = draft.size().saturating_add(response.content_length().unwrap_or(0));
+        let bar = progress_bar(&format!("Downloading {name}"), total).with_position(draft.size());
+        let mut buffer = vec![0; 1 << 18];
+        loop {
+            self.cancel.check()?;
+            let count = response.read(&mut buffer).map_err(|error| no_connection(&error))?;
+            if count == 0 {
+                return Ok(());
+            }
+            draft.file.write_all(&buffer[..count]).map_err(unwritable(&self.folder))?;
+            bar.inc(count as u64);
+        }
+    }
+
+    fn checksum(&self, draft: &mut Draft, path: &Path) -> Result<String> {
+        let (mut hash, mut buffer) = (Context::new(&SHA256), vec![0; 1 << 18]);
+        draft.file.rewind().map_err(unwritable(path))?;
+        loop {
+            self.cancel.check()?;
+            match draft.file.read(&mut buffer).map_err(unwritable(path))? {
+                0 => return Ok(hex(hash.finish().as_ref())),
+                count => hash.update(&buffer[..count]),
+            }
+        }
+    }
+
+    /// Gives a blob its name in the commit's snapshot.
+    fn link(&self, commit: &str, name: &str, etag: &str) -> Result<PathBuf> {
+        let path = self.folder.join("snapshots").join(commit).join(name);
+        fs::create_dir_all(path.parent().unwrap_or(&path)).map_err(unwritable(&path))?;
+        #[cfg(unix)]
+        let linked = std::os::unix::fs::symlink("../".repeat(name.split('/').count() + 1) + "blobs/" + etag, &path);
+        #[cfg(not(unix))]
+        let linked = fs::hard_link(self.folder.join("blobs").join(etag), &path);
+        // Another process may have been quicker.
+        linked.or_else(|error| if path.is_file() { Ok(()) } else { Err(error) }).map_err(unwritable(&path))?;
+        Ok(path)
+    }
+}
+
+fn write_note(path: &Path, text: &str) -> Result<()> {
+    fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, text)).map_err(unwritable(path))
+}
+
+fn plain_header(response: &Response, name: &str) -> Option<String> {
+    let value = response.headers().get(name)?.to_str().ok()?.trim_start_matches("W/").trim_matches('"');
+    is_plain_name(value).then(|| value.to_owned())
+}
+
+fn accepted(response: Response) -> Result<Response> {
+    match response.status() {
+        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => Err(Error::new(
+            ErrorKind::Auth,
+            format!("the Hub answered {status}. Check the name and, if the model is gated or private, HF_TOKEN."),
+        )),
+        status if status.is_client_error() || status.is_server_error() => {
+            Err(Error::new(ErrorKind::Model, format!("the Hub answered {status}. Try again later.")))
+        }
+        _ => Ok(response),
+    }
+}
+
+fn no_connection(error: &(dyn std::error::Error + 'static)) -> Error {
+    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+    let remedy = "Check the connection and try again: the download goes on where it stopped.";
+    Error::new(ErrorKind::Model, format!("cannot download from the Hub: {cause}. {remedy}"))
+}

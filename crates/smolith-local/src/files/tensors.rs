@@ -1,0 +1,128 @@
+//! Weights as they lie in a model's files, under GGUF's names.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use candle_core::CpuStorage;
+use candle_core::quantized::GgmlDType;
+use half::f16;
+use memmap2::Mmap;
+use ring::digest::{SHA256, digest};
+use smolith_core::{Error, Result};
+
+use super::{hex, map, unreadable};
+
+/// A matrix, or a vector as one row.
+#[derive(Clone)]
+pub struct Tensor {
+    pub rows: usize,
+    pub columns: usize,
+    kind: GgmlDType,
+    file: Arc<Mmap>,
+    offset: usize,
+}
+
+impl Tensor {
+    /// Describes the tensor at `offset`, if the file really holds it.
+    pub fn new(file: &Arc<Mmap>, offset: usize, kind: GgmlDType, sizes: &[usize]) -> Option<Self> {
+        let (rows, columns) = match *sizes {
+            [columns] => (1, columns),
+            [rows, columns] => (rows, columns),
+            _ => return None,
+        };
+        let size = (columns / kind.block_size()).checked_mul(kind.type_size())?.checked_mul(rows)?;
+        let is_aligned = kind.block_size() == 1 || offset.is_multiple_of(4);
+        let fits = size > 0 && offset.checked_add(size)? <= file.len() && columns.is_multiple_of(kind.block_size());
+        (fits && is_aligned).then(|| Self { rows, columns, kind, file: file.clone(), offset })
+    }
+
+    pub fn all(&self) -> Result<Vec<f32>> {
+        self.read(0..self.rows)
+    }
+
+    pub fn read(&self, rows: Range<usize>) -> Result<Vec<f32>> {
+        if rows.end > self.rows {
+            return Err(Error::config("The model's tokenizer has more tokens than its weights."));
+        }
+        let row_size = self.columns / self.kind.block_size() * self.kind.type_size();
+        let bytes = &self.file[self.offset..][rows.start * row_size..rows.end * row_size];
+        let halves = bytes.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair));
+        Ok(match self.kind {
+            GgmlDType::F32 => bytes.as_chunks().0.iter().map(|&word| f32::from_le_bytes(word)).collect(),
+            GgmlDType::F16 => halves.map(|half| f16::from_bits(half).to_f32()).collect(),
+            GgmlDType::BF16 => halves.map(|half| f32::from_bits(u32::from(half) << 16)).collect(),
+            kind => match kind.from_data(bytes.into()).dequantize(rows.len() * self.columns) {
+                Ok(CpuStorage::F32(values)) => values,
+                _ => return Err(Error::config(format!("Weights of type {kind:?} are not supported."))),
+            },
+        })
+    }
+}
+
+/// The tensors of a model that the network has not yet taken.
+#[derive(Default)]
+pub struct Tensors {
+    by_name: BTreeMap<String, Tensor>,
+    /// The place, size and age of the files.
+    origin: String,
+}
+
+impl Tensors {
+    /// Maps one of the model's files.
+    pub fn open_file(&mut self, path: &Path) -> Result<Arc<Mmap>> {
+        let describe = || {
+            let file = path.metadata()?;
+            let age = file.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+            Ok(format!("{} {} {}\n", path.canonicalize()?.display(), file.len(), age.as_nanos()))
+        };
+        self.origin += &describe().map_err(|error: std::io::Error| unreadable(path, error))?;
+        Ok(Arc::new(map(path)?))
+    }
+
+    /// A name that changes when the files do.
+    pub fn fingerprint(&self) -> String {
+        hex(&digest(&SHA256, self.origin.as_bytes()).as_ref()[..12])
+    }
+
+    pub fn insert(&mut self, name: String, tensor: Tensor) {
+        self.by_name.insert(name, tensor);
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.by_name.contains_key(name)
+    }
+
+    pub fn rows(&self, name: &str) -> usize {
+        self.by_name.get(name).map_or(0, |tensor| tensor.rows)
+    }
+
+    /// How many numbers there are in all.
+    pub fn count(&self) -> usize {
+        self.by_name.values().map(|tensor| tensor.rows * tensor.columns).sum()
+    }
+
+    /// Whether the maker of the files already chose 8 bits for the layers.
+    pub fn are_eight_bit(&self) -> bool {
+        self.by_name.get("blk.0.ffn_up.weight").is_some_and(|tensor| tensor.kind == GgmlDType::Q8_0)
+    }
+
+    pub fn take(&mut self, name: &str, rows: usize, columns: usize) -> Result<Tensor> {
+        let tensor = self.by_name.remove(name).filter(|found| (found.rows, found.columns) == (rows, columns));
+        tensor.ok_or_else(|| {
+            Error::config(format!("its weights have no `{name}` of {rows} by {columns}, as its configuration says."))
+        })
+    }
+
+    /// Fails if weights are left over: a network run without them would talk nonsense.
+    pub fn check_all_taken(&self) -> Result<()> {
+        match self.by_name.keys().next() {
+            Some(name) => Err(Error::config(format!(
+                "its weights include `{name}`, which is not supported. Run it behind a server such as llama.cpp."
+            ))),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,83 @@
+use half::f16;
+
+use super::*;
+
+fn noise(seed: u64, count: usize) -> Vec<f32> {
+    let mut random = fastrand::Rng::with_seed(seed);
+    (0..count).map(|_| random.f32() * 2.0 - 1.0).collect()
+}
+
+fn pack(bits: Bits, weights: &[f32], columns: usize) -> Vec<u8> {
+    let mut panels = vec![0; weights.len() / columns / ROWS * bits.panel_size(columns)];
+    for (rows, panel) in weights.chunks(ROWS * columns).zip(panels.chunks_mut(bits.panel_size(columns))) {
+        pack_panel(bits, rows, columns, panel);
+    }
+    panels
+}
+
+/// The distance between two vectors, as a share of the second one's length.
+fn error(got: &[f32], expected: &[f32]) -> f32 {
+    assert_eq!(got.len(), expected.len());
+    let distance: f32 = got.iter().zip(expected).map(|(a, b)| (a - b).powi(2)).sum();
+    (distance / expected.iter().map(|b| b * b).sum::<f32>()).sqrt()
+}
+
+#[test]
+fn products_are_close_to_exact_and_alike_in_any_batch() {
+    let (rows, columns) = (75, 96);
+    let (weights, input) = (noise(1, 80 * columns), noise(2, 5 * columns));
+    let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
+    let exact = |token| weights.chunks(columns).take(rows).map(move |row| dot(row, token));
+    let exact: Vec<f32> = input.chunks(columns).flat_map(exact).collect();
+    for (bits, bound) in [(Bits::Six, 0.02), (Bits::Eight, 0.007)] {
+        let matrix = Matrix { bits, rows, columns, panels: &pack(bits, &weights, columns) };
+        let together = matrix.apply(&input);
+        assert!(error(&together, &exact) < bound, "{bits:?}: {}", error(&together, &exact));
+        assert_eq!(input.chunks(columns).flat_map(|token| matrix.apply(token)).collect::<Vec<_>>(), together);
+    }
+}
+
+#[test]
+fn both_product_kernels_agree_even_at_the_extremes() {
+    let flat = |value: f32, count| vec![value; count];
+    let cases = [(noise(3, 512), noise(4, 64)), (flat(1.0, 512), flat(1.0, 64)), (flat(1.0, 512), flat(-1.0, 64))];
+    for (weights, input) in cases {
+        let blocks: Vec<Block> = input.as_chunks().0.iter().map(Block::new).collect();
+        for bits in [Bits::Six, Bits::Eight] {
+            let panel = pack(bits, &weights, 64);
+            let (mut chosen, mut plain) = ([[0.0; ROWS]], [[0.0; ROWS]]);
+            multiply_panel(bits, &panel, &blocks, &mut chosen);
+            portable::multiply_panel(bits, &panel, &blocks, &mut plain);
+            assert!(error(&chosen[0], &plain[0]) < 1e-6, "{bits:?}: {chosen:?} and {plain:?}");
+        }
+    }
+}
+
+#[test]
+fn both_blend_kernels_match_plain_arithmetic() {
+    let halves: Vec<u16> = noise(5, 7 * WIDTH).iter().map(|x| f16::from_f32(x.powi(7)).to_bits()).collect();
+    let (rows, weights) = (halves.as_chunks().0, noise(6, 7));
+    let lane = |lane: usize| (0..7).map(|i| weights[i] * f16::from_bits(rows[i][lane]).to_f32()).sum::<f32>();
+    let exact: Vec<f32> = (0..WIDTH).map(lane).collect();
+    for kernel in [blend::<1>, portable::blend::<1>] {
+        let mut sums = [[0.0; WIDTH]];
+        kernel([&weights], rows, &mut sums);
+        assert!(error(&sums[0], &exact) < 1e-6);
+    }
+}
+
+#[test]
+fn exp_is_accurate() {
+    for x in (-400..400).map(|tenths| tenths as f32 / 10.0) {
+        assert!((exp(x) / x.exp() - 1.0).abs() < 1e-5, "{x}");
+    }
+}
+
+/// Users' caches hold tiles. If this fails, raise the version in `network::weights`.
+#[test]
+fn stored_tiles_keep_their_form() {
+    let weights: Vec<f32> = (0..ROWS * COLUMNS).map(|index| (index * 37 % 101) as f32 / 64.0 - 0.75).collect();
+    let hex = |bits| pack(bits, &weights, COLUMNS).iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let tiles = format!("{}\n{}\n", hex(Bits::Six), hex(Bits::Eight));
+    assert!(tiles.lines().eq(include_str!("../../tests/fixtures/tiles-v1.hex").lines()), "{tiles}");
+}

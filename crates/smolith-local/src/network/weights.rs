@@ -1,0 +1,175 @@
+//! A network's weights. The matrices are quantized once, into a file that later processes map and share.
+
+use std::io::Write;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use rayon::prelude::*;
+use smolith_core::{Error, Result};
+
+use super::Shape;
+use crate::cancel::Cancel;
+use crate::files::{self, Draft, Tensor, Tensors};
+use crate::math::{self, Bits, Matrix, ROWS};
+
+/// Part of a cached file's name. Raise it when tiles, or the order of the matrices, change.
+const FORMAT_VERSION: u32 = 1;
+/// The rows quantized between two looks at the progress bar and at cancellation.
+const ROWS_AT_ONCE: usize = 1024;
+
+pub struct Weights {
+    pub layers: Vec<Layer>,
+    pub output_norm: Vec<f32>,
+    pub output: Slot,
+    /// Left as it came, since a token needs only one row.
+    embedding: Tensor,
+    bits: Bits,
+    packed: Mmap,
+}
+
+pub struct Layer {
+    pub attention_norm: Vec<f32>,
+    pub query_key_value: Slot,
+    /// Empty except in Qwen 2.
+    pub bias: Vec<f32>,
+    /// For queries and for keys, in Qwen 3.
+    pub head_norms: Option<(Vec<f32>, Vec<f32>)>,
+    pub attention_output: Slot,
+    pub feed_forward_norm: Vec<f32>,
+    pub gate_up: Slot,
+    pub down: Slot,
+}
+
+/// Where a matrix is in the cached file.
+pub struct Slot {
+    rows: usize,
+    columns: usize,
+    bytes: Range<usize>,
+}
+
+impl Weights {
+    pub fn load(shape: &Shape, tensors: Tensors, bits: Bits, cancel: Cancel) -> Result<Self> {
+        let mut layout = Layout { tensors, bits, matrices: Vec::new(), size: 0 };
+        let layers = (0..shape.layers).map(|depth| layout.layer(shape, depth)).collect::<Result<_>>()?;
+        let output_norm = layout.tensors.take("output_norm.weight", 1, shape.width)?.all()?;
+        let vocabulary = layout.tensors.rows("token_embd.weight");
+        let embedding = layout.tensors.take("token_embd.weight", vocabulary, shape.width)?;
+        let output = match layout.tensors.has("output.weight") {
+            true => layout.tensors.take("output.weight", vocabulary, shape.width)?,
+            false => embedding.clone(),
+        };
+        let output = layout.place(vec![output]);
+        layout.tensors.check_all_taken()?;
+        Ok(Self { layers, output_norm, output, embedding, bits, packed: layout.cached(cancel)? })
+    }
+
+    pub fn matrix(&self, slot: &Slot) -> Matrix<'_> {
+        Matrix { bits: self.bits, rows: slot.rows, columns: slot.columns, panels: &self.packed[slot.bytes.clone()] }
+    }
+
+    pub fn embed(&self, tokens: &[u32]) -> Result<Vec<f32>> {
+        let rows = tokens.iter().map(|&token| self.embedding.read(token as usize..token as usize + 1));
+        Ok(rows.collect::<Result<Vec<_>>>()?.concat())
+    }
+}
+
+/// Gives each matrix its place in the cached file.
+struct Layout {
+    tensors: Tensors,
+    bits: Bits,
+    matrices: Vec<Tensor>,
+    size: usize,
+}
+
+impl Layout {
+    fn layer(&mut self, shape: &Shape, depth: usize) -> Result<Layer> {
+        let name = |part: &str| format!("blk.{depth}.{part}");
+        let vector = |layout: &mut Self, part, width| layout.tensors.take(&name(part), 1, width)?.all();
+        let stack = |layout: &mut Self, parts: &[(&str, usize)], columns| {
+            let take = |&(part, rows)| layout.tensors.take(&name(part), rows, columns);
+            let parts = parts.iter().map(take).collect::<Result<_>>()?;
+            Ok::<_, Error>(layout.place(parts))
+        };
+        let (width, inner) = (shape.width, shape.inner_width);
+        let (queries, keys) = (shape.query_width(), shape.key_width());
+
+        let mut bias = Vec::new();
+        if self.tensors.has(&name("attn_q.bias")) {
+            for (part, width) in [("attn_q.bias", queries), ("attn_k.bias", keys), ("attn_v.bias", keys)] {
+                bias.extend(vector(self, part, width)?);
+            }
+        }
+        let mut head_norms = None;
+        if self.tensors.has(&name("attn_q_norm.weight")) {
+            let for_queries = vector(self, "attn_q_norm.weight", shape.head_width)?;
+            head_norms = Some((for_queries, vector(self, "attn_k_norm.weight", shape.head_width)?));
+        }
+        let projections = [("attn_q.weight", queries), ("attn_k.weight", keys), ("attn_v.weight", keys)];
+        Ok(Layer {
+            attention_norm: vector(self, "attn_norm.weight", width)?,
+            query_key_value: stack(self, &projections, width)?,
+            bias,
+            head_norms,
+            attention_output: stack(self, &[("attn_output.weight", width)], queries)?,
+            feed_forward_norm: vector(self, "ffn_norm.weight", width)?,
+            gate_up: stack(self, &[("ffn_gate.weight", inner), ("ffn_up.weight", inner)], width)?,
+            down: stack(self, &[("ffn_down.weight", width)], inner)?,
+        })
+    }
+
+    /// Stacks matrices that take the same input into one, which saves a meeting of the threads.
+    fn place(&mut self, parts: Vec<Tensor>) -> Slot {
+        let (rows, columns) = (parts.iter().map(|part| part.rows).sum::<usize>(), parts[0].columns);
+        let start = self.size;
+        self.size += rows.div_ceil(ROWS) * self.bits.panel_size(columns);
+        self.matrices.extend(parts);
+        Slot { rows, columns, bytes: start..self.size }
+    }
+
+    fn cached(&self, cancel: Cancel) -> Result<Mmap> {
+        let path = self.cache_path()?;
+        let is_whole = || path.metadata().is_ok_and(|file| file.len() == self.size as u64);
+        if !is_whole() {
+            let draft = Draft::claim(&path, cancel)?;
+            // Another process may have done the work while this one waited.
+            if !is_whole() {
+                self.quantize(draft, &path, cancel)?;
+            }
+        }
+        files::map(&path)
+    }
+
+    fn cache_path(&self) -> Result<PathBuf> {
+        let folder = dirs::cache_dir().ok_or_else(|| Error::config("there is no cache folder. Set HOME."))?;
+        let name = format!("{}-{}bit.v{FORMAT_VERSION}", self.tensors.fingerprint(), self.bits as u8);
+        Ok(folder.join("smolith").join("models").join(name))
+    }
+
+    fn quantize(&self, mut draft: Draft, path: &Path, cancel: Cancel) -> Result<()> {
+        let bar = files::progress_bar("Quantizing the model, once", self.size as u64);
+        draft.clear()?;
+        for matrix in &self.matrices {
+            for first in (0..matrix.rows).step_by(ROWS_AT_ONCE) {
+                cancel.check()?;
+                let panels = self.pack(matrix, first..matrix.rows.min(first + ROWS_AT_ONCE))?;
+                draft.file.write_all(&panels).map_err(files::unwritable(path))?;
+                bar.inc(panels.len() as u64);
+            }
+        }
+        draft.publish()
+    }
+
+    fn pack(&self, matrix: &Tensor, rows: Range<usize>) -> Result<Vec<u8>> {
+        let panel_size = self.bits.panel_size(matrix.columns);
+        let mut panels = vec![0; rows.len().div_ceil(ROWS) * panel_size];
+        panels.par_chunks_mut(panel_size).enumerate().try_for_each(|(index, panel)| {
+            let first = rows.start + index * ROWS;
+            let mut weights = matrix.read(first..rows.end.min(first + ROWS))?;
+            weights.resize(ROWS * matrix.columns, 0.0);
+            math::pack_panel(self.bits, &weights, matrix.columns, panel);
+            Ok::<_, Error>(())
+        })?;
+        Ok(panels)
+    }
+}
