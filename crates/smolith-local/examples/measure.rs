@@ -48,7 +48,8 @@ async fn speed(model: &LocalModel) -> Outcome {
 }
 
 async fn scores(model: &LocalModel) -> Outcome {
-    let (tokens, scores): (Vec<_>, Vec<_>) = model.scores(&io::read_to_string(io::stdin())?).await?.into_iter().unzip();
+    let (tokens, scores): (Vec<_>, Vec<_>) =
+        model.scores(&io::read_to_string(io::stdin())?).await?.into_iter().unzip();
     println!("{}", json!(tokens));
     Ok(io::stdout().write_all(bytemuck::cast_slice(&scores.concat()))?)
 }

@@ -48,7 +48,14 @@ impl Engine {
         let wants_eight = tensors.count() < SMALL_MODEL || tensors.are_eight_bit();
         let bits = bits.unwrap_or(if wants_eight { Bits::Eight } else { Bits::Six });
         let network = Network::load(shape, tensors, bits, cancel)?;
-        Ok(Self { network, vocabulary, prompter, grammars, memory: Memory::default(), unseen_media: HashSet::new() })
+        Ok(Self {
+            network,
+            vocabulary,
+            prompter,
+            grammars,
+            memory: Memory::default(),
+            unseen_media: HashSet::new(),
+        })
     }
 
     pub fn reply(&mut self, job: &Job) -> Result<Reply> {
@@ -80,7 +87,8 @@ impl Engine {
                 }
                 _ => vec![wish],
             };
-            let ends_reasoning = transcript.is_reasoning(b"") && self.vocabulary.spell(wish) == THINK.1.as_bytes();
+            let ends_reasoning =
+                transcript.is_reasoning(b"") && self.vocabulary.spell(wish) == THINK.1.as_bytes();
             for &token in &unread {
                 if written == limit {
                     break 'reply true;
@@ -118,14 +126,19 @@ impl Engine {
         let most = context.saturating_sub(options.max_tokens.min(LEAST_ROOM));
         let too_long = || {
             let problem = format!("The prompt leaves no room for a reply in the model's {context} tokens");
-            Error::new(ErrorKind::ContextFull, format!("{problem}. Shorten it, or name a model with a longer context."))
+            Error::new(
+                ErrorKind::ContextFull,
+                format!("{problem}. Shorten it, or name a model with a longer context."),
+            )
         };
         if self.vocabulary.fewest_tokens(prompt) > most {
             return Err(too_long());
         }
         match self.vocabulary.encode(prompt)? {
             tokens if tokens.len() > most => Err(too_long()),
-            tokens if tokens.is_empty() => Err(Error::config("The prompt is empty. Send at least one message.")),
+            tokens if tokens.is_empty() => {
+                Err(Error::config("The prompt is empty. Send at least one message."))
+            }
             tokens => Ok(tokens),
         }
     }
@@ -137,7 +150,9 @@ impl Engine {
             media.data().hash(&mut hasher);
             if self.unseen_media.insert(hasher.finish()) {
                 let kind = media.mime();
-                let warning = format!("The embedded model reads only text, so it got a note in place of a file ({kind}).");
+                let warning = format!(
+                    "The embedded model reads only text, so it got a note in place of a file ({kind})."
+                );
                 (job.progress)(Progress::Warning(warning));
             }
         }

@@ -171,7 +171,9 @@ impl LocalModel {
             .thread_name(|_| "smolith-model".into())
             .stack_size(8 << 20)
             .build()
-            .map_err(|error| Error::new(ErrorKind::Model, format!("Cannot start the model's threads: {error}")))?;
+            .map_err(|error| {
+                Error::new(ErrorKind::Model, format!("Cannot start the model's threads: {error}"))
+            })?;
         Ok(slot.insert(Arc::new(Worker { process, threads, engine: Arc::default() })).clone())
     }
 }
@@ -186,7 +188,9 @@ impl Options {
             _ if self.max_tokens == 0 => "max_tokens must be at least 1",
             _ if !(0.0..=100.0).contains(&self.temperature) => "temperature must be between 0 and 100",
             _ if !(0.0..=1.0).contains(&self.top_p) => "top_p must be between 0 and 1",
-            _ if self.threads.is_some_and(|n| !(1..=1024).contains(&n)) => "threads must be between 1 and 1024",
+            _ if self.threads.is_some_and(|n| !(1..=1024).contains(&n)) => {
+                "threads must be between 1 and 1024"
+            }
             None => return Ok(None),
             Some(6) => return Ok(Some(Bits::Six)),
             Some(8) => return Ok(Some(Bits::Eight)),
@@ -217,7 +221,11 @@ impl Model for LocalModel {
         "local"
     }
 
-    fn generate<'a>(&'a self, request: &'a Request, progress: OnProgress<'a>) -> BoxFuture<'a, Result<Reply>> {
+    fn generate<'a>(
+        &'a self,
+        request: &'a Request,
+        progress: OnProgress<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
         let (request, options) = (request.clone(), self.options);
         Box::pin(self.run(progress, move |engine, progress, cancel| {
             let wanted = |news| {

@@ -37,7 +37,8 @@ fn failed(cause: impl std::fmt::Display) -> Error {
 impl Grammars {
     pub fn new(vocabulary: Arc<Vocabulary>, style: Style) -> Result<Self> {
         let tokens: TokEnv = vocabulary.clone();
-        let mut factory = ParserFactory::new(&tokens, InferenceCapabilities::default(), &[]).map_err(failed)?;
+        let mut factory =
+            ParserFactory::new(&tokens, InferenceCapabilities::default(), &[]).map_err(failed)?;
         factory.quiet();
         Ok(Self { factory, vocabulary, style })
     }
@@ -48,8 +49,12 @@ impl Grammars {
             Expect::Code(open, close) if !open.is_empty() && !close.is_empty() => {
                 (code_grammar(open, close, &request.stop), Some((open.as_str(), close.as_str())))
             }
-            Expect::Json(schema) => (format!("start: {}", self.json_rule(schema, "the answer", progress)), None),
-            Expect::ToolCalls if !request.tools.is_empty() => (self.call_grammar(&request.tools, progress), None),
+            Expect::Json(schema) => {
+                (format!("start: {}", self.json_rule(schema, "the answer", progress)), None)
+            }
+            Expect::ToolCalls if !request.tools.is_empty() => {
+                (self.call_grammar(&request.tools, progress), None)
+            }
             _ => return Ok(None),
         };
         Ok(Some(Guide { matcher: self.compile(grammar)?, vocabulary: &self.vocabulary, code_tags }))
@@ -72,7 +77,8 @@ impl Grammars {
             }
             let head = format!(r#"{before}{{"name": {}, "arguments": "#, quoted(&tool.name));
             choices.push(format!("{} arguments_{index}", quoted(&head)));
-            rules += &format!("arguments_{index}: {}\n", self.json_rule(&schema.into(), &tool.name, progress));
+            rules +=
+                &format!("arguments_{index}: {}\n", self.json_rule(&schema.into(), &tool.name, progress));
         }
         format!("start: ({}) {}\n{rules}", choices.join(" | "), quoted(&format!("}}{after}")))
     }
@@ -91,7 +97,9 @@ impl Grammars {
         };
         let exact = rule(schema);
         let Err(error) = self.compile(format!("start: {exact}")) else { return exact };
-        progress(Progress::Warning(format!("The schema of {owner} is not enforced while the model writes. {error}")));
+        progress(Progress::Warning(format!(
+            "The schema of {owner} is not enforced while the model writes. {error}"
+        )));
         rule(&if schema["type"] == "object" { json!({"type": "object"}) } else { json!({}) })
     }
 }
@@ -156,14 +164,19 @@ impl Guide<'_> {
 
     /// Takes the tokens that must come next. Reading them together is quicker than writing them one by one.
     fn forced(&mut self) -> Vec<u32> {
-        if self.code_tags.is_some() || self.matcher.is_stopped() { vec![] } else { self.matcher.consume_ff_tokens() }
+        if self.code_tags.is_some() || self.matcher.is_stopped() {
+            vec![]
+        } else {
+            self.matcher.consume_ff_tokens()
+        }
     }
 
     pub fn is_complete(&mut self) -> Result<bool> {
         if let Some(error) = self.matcher.get_error() {
             return Err(failed(error));
         }
-        Ok(self.matcher.is_stopped() || (self.code_tags.is_some() && self.matcher.is_accepting().map_err(failed)?))
+        Ok(self.matcher.is_stopped()
+            || (self.code_tags.is_some() && self.matcher.is_accepting().map_err(failed)?))
     }
 
     fn allows(&mut self, tokens: &[u32]) -> Result<bool> {
@@ -178,12 +191,14 @@ impl Guide<'_> {
     fn due_tag(&mut self, said: &str, wish_is_allowed: bool) -> Result<Option<Vec<u32>>> {
         let Some((open, close)) = self.code_tags else { return Ok(None) };
         let is_open = said.contains(open);
-        let rambles = said.len() > if said.ends_with(['.', ':', '\n']) { LONG_THOUGHT } else { LONGEST_THOUGHT };
+        let rambles =
+            said.len() > if said.ends_with(['.', ':', '\n']) { LONG_THOUGHT } else { LONGEST_THOUGHT };
         if wish_is_allowed && (is_open || !rambles) {
             return Ok(None);
         }
         let tag = if is_open { close.to_owned() } else { format!("{}\n", open.trim_end_matches('\n')) };
-        let begun = (1..tag.len()).rev().find(|&end| tag.get(..end).is_some_and(|start| said.ends_with(start)));
+        let begun =
+            (1..tag.len()).rev().find(|&end| tag.get(..end).is_some_and(|start| said.ends_with(start)));
         let rest = match begun {
             Some(end) => tag[end..].to_owned(),
             None if said.is_empty() || said.ends_with('\n') => tag,

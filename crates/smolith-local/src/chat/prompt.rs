@@ -25,7 +25,9 @@ impl Prompter {
         let broken = |error| Error::config(format!("its chat template cannot be read: {error}"));
         let mut jinja = Environment::new();
         // From here on, the same surroundings that transformers gives a template.
-        jinja.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(broken)?);
+        jinja.set_syntax(
+            SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(broken)?,
+        );
         jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         jinja.add_filter("tojson", |value: Value, _: Kwargs| spaced_json(&value));
         jinja.add_function("raise_exception", |reason: String| {
@@ -42,7 +44,8 @@ impl Prompter {
     /// The text that the model is to continue.
     pub fn render(&self, request: &Request, vocabulary: &Vocabulary, thinking: bool) -> Result<String> {
         let writer = Writer { vocabulary, style: self.style };
-        let mut messages: Vec<Json> = request.messages.iter().flat_map(|message| writer.message(message)).collect();
+        let mut messages: Vec<Json> =
+            request.messages.iter().flat_map(|message| writer.message(message)).collect();
         let mut tools = writer.tools(request);
         if self.style == Style::List && !tools.is_empty() {
             describe_tools(&mut messages, &std::mem::take(&mut tools));
@@ -54,7 +57,9 @@ impl Prompter {
             "enable_thinking": thinking,
         });
         let text = self.jinja.get_template("chat").and_then(|chat| chat.render(Serde(&context)));
-        text.map_err(|error| Error::config(format!("The model's chat template refuses this conversation: {error}")))
+        text.map_err(|error| {
+            Error::config(format!("The model's chat template refuses this conversation: {error}"))
+        })
     }
 }
 
@@ -63,10 +68,13 @@ fn describe_tools(messages: &mut Vec<Json>, tools: &[Json]) {
     let (before, after) = Style::List.frame();
     let example = r#"{"name": "the tool's name", "arguments": {"a parameter's name": "its value"}}"#;
     let tools = spaced_json(&tools);
-    let guide = format!("You can call these tools:\n<tools>{tools}</tools>\n\nWrite a call like this:\n{before}{example}{after}");
+    let guide = format!(
+        "You can call these tools:\n<tools>{tools}</tools>\n\nWrite a call like this:\n{before}{example}{after}"
+    );
     match messages.first_mut().filter(|first| first["role"] == "system") {
         Some(system) => {
-            system["content"] = format!("{}\n\n{guide}", system["content"].as_str().unwrap_or_default()).into();
+            system["content"] =
+                format!("{}\n\n{guide}", system["content"].as_str().unwrap_or_default()).into();
         }
         None => messages.insert(0, json!({"role": "system", "content": guide})),
     }
@@ -80,9 +88,11 @@ struct Writer<'a> {
 
 impl Writer<'_> {
     fn tools(&self, request: &Request) -> Vec<Json> {
-        let offered = request.tools.iter().filter(|_| matches!(request.expect, Expect::Any | Expect::ToolCalls));
+        let offered =
+            request.tools.iter().filter(|_| matches!(request.expect, Expect::Any | Expect::ToolCalls));
         let described = offered.map(|tool| {
-            let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
+            let function =
+                json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
             self.defuse(&json!({"type": "function", "function": function}))
         });
         described.collect()
@@ -93,7 +103,9 @@ impl Writer<'_> {
         for part in &message.parts {
             match part {
                 Part::Text(more) => text += more,
-                Part::Media(media) => text += &format!("\n[A file of type {} that you cannot see.]\n", media.mime()),
+                Part::Media(media) => {
+                    text += &format!("\n[A file of type {} that you cannot see.]\n", media.mime())
+                }
                 Part::Reasoning(more) => reasoning += &more.text,
                 Part::ToolResult(result) => results.push(self.vocabulary.defuse(&result.text)),
                 _ => {}
@@ -117,10 +129,12 @@ impl Writer<'_> {
         match self.style {
             _ if calls.is_empty() => {}
             Style::List => {
-                reply["content"] = format!("{text}{}{}{}", calls::OPEN, spaced_json(&calls), calls::CLOSE).into();
+                reply["content"] =
+                    format!("{text}{}{}{}", calls::OPEN, spaced_json(&calls), calls::CLOSE).into();
             }
             Style::Template => {
-                reply["tool_calls"] = calls.iter().map(|call| json!({"type": "function", "function": call})).collect();
+                reply["tool_calls"] =
+                    calls.iter().map(|call| json!({"type": "function", "function": call})).collect();
             }
         }
         reply
@@ -135,7 +149,8 @@ impl Writer<'_> {
         match self.style {
             Style::Template => results.iter().map(|text| json!({"role": "tool", "content": text})).collect(),
             Style::List => {
-                let blocks: Vec<_> = results.iter().map(|text| format!("<tool_response>\n{text}\n</tool_response>")).collect();
+                let blocks: Vec<_> =
+                    results.iter().map(|text| format!("<tool_response>\n{text}\n</tool_response>")).collect();
                 vec![json!({"role": "user", "content": blocks.join("\n")})]
             }
         }

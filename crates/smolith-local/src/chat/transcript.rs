@@ -24,7 +24,12 @@ impl<'a> Transcript<'a> {
     pub fn new(request: &'a Request, prompt: &str, is_guided: bool, progress: OnProgress<'a>) -> Self {
         Self {
             progress,
-            stops: request.stop.iter().map(String::as_str).filter(|stop| !is_guided && !stop.is_empty()).collect(),
+            stops: request
+                .stop
+                .iter()
+                .map(String::as_str)
+                .filter(|stop| !is_guided && !stop.is_empty())
+                .collect(),
             may_call: !request.tools.is_empty() && matches!(request.expect, Expect::Any | Expect::ToolCalls),
             is_reasoning: prompt.trim_end().ends_with(THINK.0),
             has_stopped: false,
@@ -45,7 +50,8 @@ impl<'a> Transcript<'a> {
 
     /// Whether a token with these bytes belongs to the model's reasoning, or is a tag around it.
     pub fn is_reasoning(&self, token: &[u8]) -> bool {
-        self.is_reasoning || (token == THINK.0.as_bytes() && self.text.trim().is_empty() && self.reasoning.is_empty())
+        self.is_reasoning
+            || (token == THINK.0.as_bytes() && self.text.trim().is_empty() && self.reasoning.is_empty())
     }
 
     pub fn push(&mut self, token: &[u8]) {
@@ -105,7 +111,8 @@ impl<'a> Transcript<'a> {
     fn certain(&self) -> usize {
         let unsent = &self.text[self.sent..];
         let marks = || self.stops.iter().copied().chain(self.may_call.then_some(calls::OPEN));
-        let doubtful = unsent.char_indices().find(|&(at, _)| marks().any(|mark| mark.starts_with(&unsent[at..])));
+        let doubtful =
+            unsent.char_indices().find(|&(at, _)| marks().any(|mark| mark.starts_with(&unsent[at..])));
         self.start_of_calls().or(doubtful.map(|(at, _)| self.sent + at)).unwrap_or(self.text.len())
     }
 

@@ -48,7 +48,8 @@ impl Vocabulary {
         let first_end = *ends.first().ok_or_else(|| unfit("no token ends a reply"))?;
         let trie = TokTrie::from(&TokRxInfo::new(spellings.len() as u32, first_end), &spellings);
         let mut finder = AhoCorasick::builder();
-        let finder = finder.match_kind(MatchKind::LeftmostLongest).build(controls.iter().map(|(text, _)| text));
+        let finder =
+            finder.match_kind(MatchKind::LeftmostLongest).build(controls.iter().map(|(text, _)| text));
         Ok(Self {
             plain,
             controls: finder.map_err(unfit)?,
@@ -83,7 +84,10 @@ impl Vocabulary {
 
     fn encode_plain(&self, text: &str) -> Result<Vec<u32>> {
         let encoding = self.plain.encode_fast(text.replace(MARK, ""), false);
-        Ok(encoding.map_err(|error| Error::config(format!("Cannot tokenize the prompt: {error}")))?.get_ids().into())
+        Ok(encoding
+            .map_err(|error| Error::config(format!("Cannot tokenize the prompt: {error}")))?
+            .get_ids()
+            .into())
     }
 
     /// The bytes that `token` adds to a reply, which need not be whole characters.

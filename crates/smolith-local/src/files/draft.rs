@@ -46,7 +46,10 @@ impl Draft {
     }
 
     pub fn publish(self) -> Result<()> {
-        self.file.sync_data().and_then(|()| fs::rename(&self.path, &self.target)).map_err(unwritable(&self.target))
+        self.file
+            .sync_data()
+            .and_then(|()| fs::rename(&self.path, &self.target))
+            .map_err(unwritable(&self.target))
     }
 }
 

@@ -116,13 +116,15 @@ fn shape(config: &Json) -> Result<Shape> {
 fn template(folder: &dyn Folder) -> Result<Template> {
     let config = read_json(&folder.require("tokenizer_config.json")?)?;
     let inline = &config["chat_template"];
-    let named_default = || inline.as_array()?.iter().find(|one| one["name"] == "default")?["template"].as_str();
+    let named_default =
+        || inline.as_array()?.iter().find(|one| one["name"] == "default")?["template"].as_str();
     let source = match (folder.at_hand("chat_template.jinja"), inline.as_str().or_else(named_default)) {
         (Some(path), _) => read_text(&path)?,
         (None, Some(source)) => source.to_owned(),
         (None, None) => read_text(&folder.fetch("chat_template.jinja")?.ok_or_else(no_template)?)?,
     };
-    let token = |key: &str| config[key].as_str().or(config[key]["content"].as_str()).unwrap_or_default().into();
+    let token =
+        |key: &str| config[key].as_str().or(config[key]["content"].as_str()).unwrap_or_default().into();
     Ok(Template { source, bos_token: token("bos_token"), eos_token: token("eos_token") })
 }
 
@@ -152,7 +154,9 @@ fn read_weights(path: &Path, tensors: &mut Tensors) -> Result<()> {
             Dtype::F16 => GgmlDType::F16,
             Dtype::F32 => GgmlDType::F32,
             other => {
-                return Err(Error::config(format!("its weights are {other:?}. Choose the unquantized model.")));
+                return Err(Error::config(format!(
+                    "its weights are {other:?}. Choose the unquantized model."
+                )));
             }
         };
         let offset = size_of::<u64>() + header_size + info.data_offsets.0;

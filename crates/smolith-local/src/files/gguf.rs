@@ -21,7 +21,9 @@ pub fn open(path: &Path) -> Result<Checkpoint> {
     let mut tensors = Tensors::default();
     let file = tensors.open_file(path)?;
     if !file.starts_with(b"GGUF") {
-        return Err(Error::config("it is not a GGUF file. For safetensors, name the folder that holds them."));
+        return Err(Error::config(
+            "it is not a GGUF file. For safetensors, name the folder that holds them.",
+        ));
     }
     let content = Content::read(&mut Cursor::new(&file[..])).map_err(|error| match error.to_string() {
         cause if cause.contains("unknown dtype") => {
@@ -32,12 +34,15 @@ pub fn open(path: &Path) -> Result<Checkpoint> {
     let header = Header(&content);
     let shape = header.shape()?;
     if header.size("split.count").is_some_and(|count| count > 1) {
-        return Err(Error::config("it is split into several files. Join them with `llama-gguf-split --merge`."));
+        return Err(Error::config(
+            "it is split into several files. Join them with `llama-gguf-split --merge`.",
+        ));
     }
     for (name, info) in &content.tensor_infos {
         let offset = content.tensor_data_offset.saturating_add(info.offset) as usize;
         let tensor = Tensor::new(&file, offset, info.ggml_dtype, info.shape.dims());
-        tensors.insert(name.clone(), tensor.ok_or_else(|| unreadable(path, format!("`{name}` is cut short")))?);
+        tensors
+            .insert(name.clone(), tensor.ok_or_else(|| unreadable(path, format!("`{name}` is cut short")))?);
     }
     let tokens = header.texts("tokenizer.ggml.tokens");
     let id = |role: &str| header.size(&format!("tokenizer.ggml.{role}_token_id"));
@@ -104,19 +109,20 @@ impl Header<'_> {
 
     /// Rebuilds the `tokenizer.json` that the file was made from.
     fn tokenizer(&self, tokens: &[&str]) -> Result<Json> {
-        let bytes = |cuts_words: bool| {
-            json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": cuts_words})
-        };
+        let bytes = |cuts_words: bool| json!({"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": false, "use_regex": cuts_words});
         let (normalizer, first_cut, cuts_words) = match self.text("tokenizer.ggml.pre").unwrap_or("default") {
             "smollm" => (Json::Null, json!({"type": "Digits", "individual_digits": true}), true),
             "qwen2" | "deepseek-r1-qwen" => {
                 let pattern = json!({"Regex": QWEN_WORDS});
-                let cut = json!({"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": false});
+                let cut =
+                    json!({"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": false});
                 (json!({"type": "NFC"}), cut, false)
             }
             other => {
                 let remedy = "Name the model's safetensors version, which brings its own";
-                return Err(Error::config(format!("its tokenizer, `{other}`, is not SmolLM's or Qwen's. {remedy}.")));
+                return Err(Error::config(format!(
+                    "its tokenizer, `{other}`, is not SmolLM's or Qwen's. {remedy}."
+                )));
             }
         };
         let kinds = self.list("tokenizer.ggml.token_type").iter().map(whole_number);

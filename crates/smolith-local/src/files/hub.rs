@@ -82,13 +82,15 @@ impl Folder for Repository<'_> {
         }
         let (endpoint, revision) = (self.settings.endpoint.trim_end_matches('/'), known.as_deref());
         let url = format!("{endpoint}/{}/resolve/{}/{name}", self.id, revision.unwrap_or("main"));
-        let head = self.request(Method::HEAD, &url)?.send().map_err(|error| no_connection(&error.without_url()))?;
+        let head =
+            self.request(Method::HEAD, &url)?.send().map_err(|error| no_connection(&error.without_url()))?;
         if head.status() == StatusCode::NOT_FOUND {
             return absence.map_or(Ok(()), |mark| write_note(&mark, "")).map(|()| None);
         }
         let head = accepted(head)?;
         let etag = plain_header(&head, "x-linked-etag").or_else(|| plain_header(&head, "etag"));
-        let (Some(commit), Some(etag)) = (known.clone().or_else(|| plain_header(&head, "x-repo-commit")), etag)
+        let (Some(commit), Some(etag)) =
+            (known.clone().or_else(|| plain_header(&head, "x-repo-commit")), etag)
         else {
             return Err(Error::config("the server does not answer as the Hub does. Check HF_ENDPOINT."));
         };
@@ -119,6 +121,7 @@ impl<'a> Repository<'a> {
             _ => step.stop(),
         });
         // An error only means that the program chose a provider of its own, which serves as well.
+        #[allow(deprecated, reason = "the other provider takes minutes to build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = Client::builder()
             .user_agent(concat!("smolith/", env!("CARGO_PKG_VERSION")))
@@ -201,17 +204,22 @@ impl<'a> Repository<'a> {
         let path = self.folder.join("snapshots").join(commit).join(name);
         fs::create_dir_all(path.parent().unwrap_or(&path)).map_err(unwritable(&path))?;
         #[cfg(unix)]
-        let linked = std::os::unix::fs::symlink("../".repeat(name.split('/').count() + 1) + "blobs/" + etag, &path);
+        let linked =
+            std::os::unix::fs::symlink("../".repeat(name.split('/').count() + 1) + "blobs/" + etag, &path);
         #[cfg(not(unix))]
         let linked = fs::hard_link(self.folder.join("blobs").join(etag), &path);
         // Another process may have been quicker.
-        linked.or_else(|error| if path.is_file() { Ok(()) } else { Err(error) }).map_err(unwritable(&path))?;
+        linked
+            .or_else(|error| if path.is_file() { Ok(()) } else { Err(error) })
+            .map_err(unwritable(&path))?;
         Ok(path)
     }
 }
 
 fn write_note(path: &Path, text: &str) -> Result<()> {
-    fs::create_dir_all(path.parent().unwrap_or(path)).and_then(|()| fs::write(path, text)).map_err(unwritable(path))
+    fs::create_dir_all(path.parent().unwrap_or(path))
+        .and_then(|()| fs::write(path, text))
+        .map_err(unwritable(path))
 }
 
 fn plain_header(response: &Response, name: &str) -> Option<String> {
@@ -223,7 +231,9 @@ fn accepted(response: Response) -> Result<Response> {
     match response.status() {
         status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => Err(Error::new(
             ErrorKind::Auth,
-            format!("the Hub answered {status}. Check the name and, if the model is gated or private, HF_TOKEN."),
+            format!(
+                "the Hub answered {status}. Check the name and, if the model is gated or private, HF_TOKEN."
+            ),
         )),
         status if status.is_client_error() || status.is_server_error() => {
             Err(Error::new(ErrorKind::Model, format!("the Hub answered {status}. Try again later.")))

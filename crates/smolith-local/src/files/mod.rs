@@ -54,8 +54,11 @@ impl Checkpoint {
             parts @ [_, name] if parts.iter().all(is_name) && !name.ends_with(".gguf") => {
                 folder::open(&Repository::new(id, hub::Settings::from_environment()?, cancel))
             }
-            parts @ [owner, name, file @ ..] if parts.iter().all(is_name) && !file.is_empty() && id.ends_with(".gguf") => {
-                let repository = Repository::new(&format!("{owner}/{name}"), hub::Settings::from_environment()?, cancel);
+            parts @ [owner, name, file @ ..]
+                if parts.iter().all(is_name) && !file.is_empty() && id.ends_with(".gguf") =>
+            {
+                let repository =
+                    Repository::new(&format!("{owner}/{name}"), hub::Settings::from_environment()?, cancel);
                 gguf::open(&folder::Folder::require(&repository, &file.join("/"))?)
             }
             _ => Err(Error::config(
@@ -97,7 +100,8 @@ pub fn progress_bar(task: &str, bytes: u64) -> ProgressBar {
     }
     if !io::stderr().is_terminal() {
         // A closed stderr is no reason to fail.
-        let _ = io::Write::write_all(&mut io::stderr(), format!("{task} ({})\n", HumanBytes(bytes)).as_bytes());
+        let _ =
+            io::Write::write_all(&mut io::stderr(), format!("{task} ({})\n", HumanBytes(bytes)).as_bytes());
     }
     let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
     ProgressBar::new(bytes)

@@ -35,7 +35,8 @@ impl Tensor {
         };
         let size = (columns / kind.block_size()).checked_mul(kind.type_size())?.checked_mul(rows)?;
         let is_aligned = kind.block_size() == 1 || offset.is_multiple_of(4);
-        let fits = size > 0 && offset.checked_add(size)? <= file.len() && columns.is_multiple_of(kind.block_size());
+        let fits =
+            size > 0 && offset.checked_add(size)? <= file.len() && columns.is_multiple_of(kind.block_size());
         (fits && is_aligned).then(|| Self { rows, columns, kind, file: file.clone(), offset })
     }
 
@@ -112,7 +113,9 @@ impl Tensors {
     pub fn take(&mut self, name: &str, rows: usize, columns: usize) -> Result<Tensor> {
         let tensor = self.by_name.remove(name).filter(|found| (found.rows, found.columns) == (rows, columns));
         tensor.ok_or_else(|| {
-            Error::config(format!("its weights have no `{name}` of {rows} by {columns}, as its configuration says."))
+            Error::config(format!(
+                "its weights have no `{name}` of {rows} by {columns}, as its configuration says."
+            ))
         })
     }
 

@@ -38,7 +38,8 @@ fn unpack(bits: Bits, tile: &[u8]) -> [[i16; COLUMNS]; ROWS] {
     let (planes, mask, bias): ([Plane; 8], i8, i8) = match bits {
         Bits::Eight => (from_fn(stored), !0, 0),
         Bits::Six => {
-            let planes = [stored(0), stored(1), stored(2), stored(3), stored(4), stored(5), spread(0), spread(3)];
+            let planes =
+                [stored(0), stored(1), stored(2), stored(3), stored(4), stored(5), spread(0), spread(3)];
             (planes, 0x3F, SIX_BIT_BIAS)
         }
     };

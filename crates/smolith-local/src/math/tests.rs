@@ -40,7 +40,8 @@ fn products_are_close_to_exact_and_alike_in_any_batch() {
 #[test]
 fn both_product_kernels_agree_even_at_the_extremes() {
     let flat = |value: f32, count| vec![value; count];
-    let cases = [(noise(3, 512), noise(4, 64)), (flat(1.0, 512), flat(1.0, 64)), (flat(1.0, 512), flat(-1.0, 64))];
+    let cases =
+        [(noise(3, 512), noise(4, 64)), (flat(1.0, 512), flat(1.0, 64)), (flat(1.0, 512), flat(-1.0, 64))];
     for (weights, input) in cases {
         let blocks: Vec<Block> = input.as_chunks().0.iter().map(Block::new).collect();
         for bits in [Bits::Six, Bits::Eight] {
@@ -76,8 +77,10 @@ fn exp_is_accurate() {
 /// Users' caches hold tiles. If this fails, raise the version in `network::weights`.
 #[test]
 fn stored_tiles_keep_their_form() {
-    let weights: Vec<f32> = (0..ROWS * COLUMNS).map(|index| (index * 37 % 101) as f32 / 64.0 - 0.75).collect();
-    let hex = |bits| pack(bits, &weights, COLUMNS).iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    let weights: Vec<f32> =
+        (0..ROWS * COLUMNS).map(|index| (index * 37 % 101) as f32 / 64.0 - 0.75).collect();
+    let hex =
+        |bits| pack(bits, &weights, COLUMNS).iter().map(|byte| format!("{byte:02x}")).collect::<String>();
     let tiles = format!("{}\n{}\n", hex(Bits::Six), hex(Bits::Eight));
     assert!(tiles.lines().eq(include_str!("../../tests/fixtures/tiles-v1.hex").lines()), "{tiles}");
 }

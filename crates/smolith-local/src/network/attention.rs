@@ -46,11 +46,16 @@ pub fn attend(shape: &Shape, sequence: &mut Sequence, layer: usize, projected: &
     let tokens = projected.chunks_exact(shape.projected_width());
     let mut answers = vec![0.0; tokens.len() * shape.query_width()];
     let mut by_key_head: Vec<Vec<Query>> = (0..shape.key_heads).map(|_| Vec::new()).collect();
-    for ((token, answers), position) in tokens.zip(answers.chunks_exact_mut(shape.query_width())).zip(start..) {
+    for ((token, answers), position) in tokens.zip(answers.chunks_exact_mut(shape.query_width())).zip(start..)
+    {
         sequence.store(shape, layer, position, &token[shape.query_width()..]);
         let heads = token.chunks_exact(shape.head_width).zip(answers.chunks_exact_mut(shape.head_width));
         for (head, (vector, answer)) in heads.enumerate() {
-            by_key_head[head * shape.key_heads / shape.heads].push(Query { vector, reach: position + 1, answer });
+            by_key_head[head * shape.key_heads / shape.heads].push(Query {
+                vector,
+                reach: position + 1,
+                answer,
+            });
         }
     }
     let sequence = &*sequence;

@@ -38,7 +38,13 @@ impl Sequence {
 
     /// One head's keys and values on one page. A row of keys holds one dimension of all the page's tokens.
     /// A row of values holds 32 dimensions of one token; the rows for the next 32 follow those.
-    pub(super) fn head(&self, shape: &Shape, page: usize, layer: usize, head: usize) -> (&[HalfRow], &[HalfRow]) {
+    pub(super) fn head(
+        &self,
+        shape: &Shape,
+        page: usize,
+        layer: usize,
+        head: usize,
+    ) -> (&[HalfRow], &[HalfRow]) {
         let size = 2 * shape.head_width;
         self.pages[page][(layer * shape.key_heads + head) * size..][..size].split_at(shape.head_width)
     }

@@ -46,7 +46,8 @@ impl Network {
     fn pass(&self, sequence: &mut Sequence, tokens: &[u32], cancel: Cancel) -> Result<Vec<f32>> {
         let mut states = self.weights.embed(tokens)?;
         let start = sequence.tokens().len();
-        let rotations: Vec<_> = (0..tokens.len()).map(|index| Rotation::at(&self.shape, start + index)).collect();
+        let rotations: Vec<_> =
+            (0..tokens.len()).map(|index| Rotation::at(&self.shape, start + index)).collect();
         for (depth, layer) in self.weights.layers.iter().enumerate() {
             cancel.check()?;
             let heads = self.project(layer, &states, &rotations);
@@ -80,7 +81,8 @@ impl Network {
 
     fn feed_forward(&self, layer: &Layer, states: &[f32]) -> Vec<f32> {
         let inner = self.shape.inner_width;
-        let both = self.weights.matrix(&layer.gate_up).apply(&self.normalized(states, &layer.feed_forward_norm));
+        let both =
+            self.weights.matrix(&layer.gate_up).apply(&self.normalized(states, &layer.feed_forward_norm));
         let mut gated = vec![0.0; both.len() / 2];
         gated.par_chunks_mut(inner).zip(both.par_chunks(2 * inner)).for_each(|(gated, both)| {
             let (gates, ups) = both.split_at(inner);

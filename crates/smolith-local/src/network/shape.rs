@@ -41,7 +41,9 @@ impl Shape {
             && self.width.is_multiple_of(COLUMNS)
             && self.inner_width.is_multiple_of(COLUMNS);
         if !fits {
-            return Err(Error::config(format!("its widths must be positive multiples of 32, but are {self:?}.")));
+            return Err(Error::config(format!(
+                "its widths must be positive multiples of 32, but are {self:?}."
+            )));
         }
         Ok(self)
     }

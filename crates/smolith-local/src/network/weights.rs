@@ -65,7 +65,12 @@ impl Weights {
     }
 
     pub fn matrix(&self, slot: &Slot) -> Matrix<'_> {
-        Matrix { bits: self.bits, rows: slot.rows, columns: slot.columns, panels: &self.packed[slot.bytes.clone()] }
+        Matrix {
+            bits: self.bits,
+            rows: slot.rows,
+            columns: slot.columns,
+            panels: &self.packed[slot.bytes.clone()],
+        }
     }
 
     pub fn embed(&self, tokens: &[u32]) -> Result<Vec<f32>> {
