@@ -1,10 +1,15 @@
 //! Where requests go, and how they say who sends them.
 
-use std::path::PathBuf;
+mod address;
+mod credential;
+#[cfg(test)]
+mod tests;
 
 use reqwest::Url;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 
+use self::address::{append_path, complete_path, parse_base, route_azure};
+use self::credential::credential;
 use super::ApiModelBuilder;
 use super::dialect::Protocol;
 use super::providers::{Env, OPENAI, Provider};
@@ -207,85 +212,4 @@ fn default_base(provider: &Provider, region: Option<&str>) -> Result<String> {
         ))),
         (base, _) => Ok(base.to_owned()),
     }
-}
-
-fn parse_base(base: &str) -> Result<Url> {
-    let url = Url::parse(base.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| {
-        Error::config("the model's address must be an http or https URL, such as http://localhost:8080/v1")
-    })
-}
-
-fn append_path(url: &mut Url, path: &str) {
-    url.set_path(&format!("{}/{path}", url.path().trim_end_matches('/')));
-}
-
-/// Accepts a base as people give it: with or without the version, the route or a last slash.
-fn complete_path(base: &mut Url, provider: &Provider, is_vendor: bool) {
-    let given = base.path().trim_end_matches('/');
-    let routes = ["/chat/completions", "/responses", "/messages"];
-    let path = routes.iter().find_map(|route| given.strip_suffix(route)).unwrap_or(given).to_owned();
-    base.set_path(&path);
-    let versioned = path.rsplit('/').next().is_some_and(|last| last.starts_with("v1"));
-    match provider.protocol {
-        Protocol::Anthropic if !versioned => append_path(base, "v1"),
-        Protocol::Gemini if !versioned => append_path(base, "v1beta"),
-        _ if path.is_empty() && (is_vendor || provider.is_self_hosted()) => {
-            base.set_path(Url::parse(provider.base).as_ref().map_or("", Url::path));
-        }
-        _ => {}
-    }
-}
-
-/// A dated version selects the route that names the deployment. Otherwise the `v1` route serves.
-fn route_azure(base: &mut Url, deployment: &str, version: Option<String>) {
-    let version = version.filter(|version| version.starts_with(|first: char| first.is_ascii_digit()));
-    if base.path().ends_with("/openai/v1") {
-        return;
-    }
-    if !base.path().contains("/deployments/") {
-        if !base.path().ends_with("/openai") {
-            append_path(base, "openai");
-        }
-        match version {
-            Some(_) => append_path(base, &format!("deployments/{}", super::dialect::escape(deployment))),
-            None => append_path(base, "v1"),
-        }
-    }
-    if let Some(version) = version.filter(|_| !base.query_pairs().any(|(name, _)| name == "api-version")) {
-        base.query_pairs_mut().append_pair("api-version", &version);
-    }
-}
-
-/// The key, and the header that carries it.
-fn credential(provider: &Provider, settings: &ApiModelBuilder, env: Env) -> Option<(&'static str, String)> {
-    let (header, token_variable) = match provider.name {
-        "anthropic" => ("x-api-key", Some("ANTHROPIC_AUTH_TOKEN")),
-        "azure" => ("api-key", Some("AZURE_OPENAI_AD_TOKEN")),
-        "gemini" => ("x-goog-api-key", None),
-        _ => ("authorization", None),
-    };
-    let given = settings.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
-    if let Some(key) = given {
-        return Some((header, key.to_owned()));
-    }
-    let own_login = settings.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
-    if own_login || settings.aws.access_key_id.is_some() {
-        return None;
-    }
-    let keys = provider.key_variables.iter().filter(|name| Some(**name) != token_variable);
-    let key = keys.into_iter().find_map(|name| env(name));
-    let key = key.or_else(|| (provider.name == "huggingface").then(|| saved_hub_token(env))?);
-    key.map(|key| (header, key)).or_else(|| Some(("authorization", env(token_variable?)?)))
-}
-
-/// The token that `hf auth login` leaves.
-fn saved_hub_token(env: Env) -> Option<String> {
-    let under = |variable, path| Some(PathBuf::from(env(variable)?).join(path));
-    let path = env("HF_TOKEN_PATH")
-        .map(PathBuf::from)
-        .or_else(|| under("HF_HOME", "token"))
-        .or_else(|| under("XDG_CACHE_HOME", "huggingface/token"))
-        .or_else(|| under("HOME", ".cache/huggingface/token"))?;
-    Some(std::fs::read_to_string(path).ok()?.trim().to_owned()).filter(|token| !token.is_empty())
 }

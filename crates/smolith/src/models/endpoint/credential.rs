@@ -1,0 +1,43 @@
+//! Finds the key for a provider.
+
+use std::path::PathBuf;
+
+use crate::models::ApiModelBuilder;
+use crate::models::providers::{Env, Provider};
+
+/// The key, and the header that carries it.
+pub(super) fn credential(
+    provider: &Provider,
+    settings: &ApiModelBuilder,
+    env: Env,
+) -> Option<(&'static str, String)> {
+    let (header, token_variable) = match provider.name {
+        "anthropic" => ("x-api-key", Some("ANTHROPIC_AUTH_TOKEN")),
+        "azure" => ("api-key", Some("AZURE_OPENAI_AD_TOKEN")),
+        "gemini" => ("x-goog-api-key", None),
+        _ => ("authorization", None),
+    };
+    let given = settings.api_key.as_deref().map(str::trim).filter(|key| !key.is_empty());
+    if let Some(key) = given {
+        return Some((header, key.to_owned()));
+    }
+    let own_login = settings.headers.iter().any(|(name, _)| name.eq_ignore_ascii_case("authorization"));
+    if own_login || settings.aws.access_key_id.is_some() {
+        return None;
+    }
+    let keys = provider.key_variables.iter().filter(|name| Some(**name) != token_variable);
+    let key = keys.into_iter().find_map(|name| env(name));
+    let key = key.or_else(|| (provider.name == "huggingface").then(|| saved_hub_token(env))?);
+    key.map(|key| (header, key)).or_else(|| Some(("authorization", env(token_variable?)?)))
+}
+
+/// The token that `hf auth login` leaves.
+fn saved_hub_token(env: Env) -> Option<String> {
+    let under = |variable, path| Some(PathBuf::from(env(variable)?).join(path));
+    let path = env("HF_TOKEN_PATH")
+        .map(PathBuf::from)
+        .or_else(|| under("HF_HOME", "token"))
+        .or_else(|| under("XDG_CACHE_HOME", "huggingface/token"))
+        .or_else(|| under("HOME", ".cache/huggingface/token"))?;
+    Some(std::fs::read_to_string(path).ok()?.trim().to_owned()).filter(|token| !token.is_empty())
+}
