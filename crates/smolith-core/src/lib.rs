@@ -1,12 +1,25 @@
-//! The agent loop of smolith and the types it speaks. Nothing here does I/O.
+//! The agent loop of smolith and the types it speaks. Nothing here does I/O. Start reading at [`run`].
 //!
 //! This crate is a part of `smolith` and has no stable interface of its own: depend on `smolith`.
 
+pub mod approval;
+pub mod budget;
 pub mod code;
 pub mod error;
+pub mod event;
+pub mod memory;
 pub mod message;
 pub mod model;
+mod observe;
+pub mod prompts;
+pub mod reply;
+pub mod run;
+pub mod schema;
+pub mod settings;
+pub mod task;
+pub mod text;
 pub mod tool;
+pub mod toolbox;
 pub mod value;
 
 pub use error::{Error, ErrorKind, Result};

@@ -73,10 +73,23 @@ impl Value {
         self.encoded.is_null()
     }
 
-    /// The fields, if the value is an object with text keys.
+    /// Whether JSON holds the value without loss.
+    pub fn is_plain(&self) -> bool {
+        is_plain(&self.encoded)
+    }
+
+    /// The fields, if the value is an object.
     pub fn fields(&self) -> Vec<(String, Value)> {
-        let fields = self.encoded.as_object().filter(|object| !object.contains_key(TAG));
-        fields.into_iter().flatten().map(|(name, field)| (name.clone(), self.part(field))).collect()
+        match (self.encoded.get(TAG), self.encoded.as_object()) {
+            (None, Some(fields)) => {
+                fields.iter().map(|(name, field)| (name.clone(), self.part(field))).collect()
+            }
+            (Some(tag), _) if tag == "dict" => {
+                let pairs = self.encoded["v"].as_array().into_iter().flatten();
+                pairs.map(|pair| (text_of(plain(&pair[0])), self.part(&pair[1]))).collect()
+            }
+            _ => Vec::new(),
+        }
     }
 
     /// The images, sounds and videos anywhere in the value.
@@ -146,6 +159,14 @@ fn each_buffer(encoded: &mut Json, visit: &mut impl FnMut(&mut Json, Option<&str
             object.values_mut().for_each(|field| each_buffer(field, visit));
         }
         _ => {}
+    }
+}
+
+fn is_plain(encoded: &Json) -> bool {
+    match encoded {
+        Json::Array(items) => items.iter().all(is_plain),
+        Json::Object(object) => !object.contains_key(TAG) && object.values().all(is_plain),
+        _ => true,
     }
 }
 

@@ -1,0 +1,109 @@
+//! Showing the model enough of a task's variables and files to use them, and no more.
+
+use super::python::{literal, show, type_name};
+use super::table::Table;
+use crate::code::File;
+use crate::message::Media;
+use crate::settings::{Settings, Style};
+use crate::task::Assignment;
+use crate::text::{head, head_and_tail};
+use crate::{Json, Value};
+
+const VALUE_BYTES: usize = 400;
+const DESCRIPTION_BYTES: usize = 1_500;
+const LINES_SHOWN: usize = 5;
+const LINE_BYTES: usize = 400;
+/// Files past this many are only named.
+const FILES_SHOWN: usize = 20;
+const MEDIA_TYPES: [(&str, &str); 8] = [
+    ("png", "image/png"),
+    ("jpg", "image/jpeg"),
+    ("jpeg", "image/jpeg"),
+    ("gif", "image/gif"),
+    ("webp", "image/webp"),
+    ("wav", "audio/wav"),
+    ("mp3", "audio/mpeg"),
+    ("mp4", "video/mp4"),
+];
+
+/// Paragraphs to follow the task's text, and the media to go with it.
+pub(super) fn describe(task: &Assignment, settings: &Settings) -> (Vec<String>, Vec<Media>) {
+    let runs_code = settings.style == Style::Code;
+    let (mut paragraphs, mut media) = (Vec::new(), task.media.clone());
+    if !task.variables.is_empty() {
+        let lines = task.variables.iter().map(|(name, value)| match runs_code {
+            true => format!("\n- {name}: {}", summary(value)),
+            false => {
+                format!("\n- {name}: {}", head_and_tail(&value.to_string(), settings.observation_limit()))
+            }
+        });
+        let lead = if runs_code { "These variables are already defined:" } else { "You are given:" };
+        paragraphs.push(format!("{lead}{}", lines.collect::<String>()));
+    }
+    for file in task.files.iter().take(FILES_SHOWN) {
+        let mime = MEDIA_TYPES.iter().find(|(ending, _)| has_ending(file, ending)).map(|(_, mime)| *mime);
+        media.extend(mime.map(|mime| Media::shared(mime.to_owned(), file.bytes())));
+        paragraphs.push(if runs_code { preview(file, settings) } else { quote(file, settings) });
+    }
+    if let Some(rest) = task.files.get(FILES_SHOWN..).filter(|rest| !rest.is_empty()) {
+        let names = rest.iter().map(File::name).collect::<Vec<_>>().join(", ");
+        paragraphs.push(format!("{} more files: {}", rest.len(), head(&names, DESCRIPTION_BYTES)));
+    }
+    if let Some(schema) = task.answer_schema.as_ref().filter(|_| runs_code) {
+        let shape = type_name(schema, schema);
+        paragraphs.push(format!("Pass final_answer a value of the form {shape}. Its JSON Schema: {schema}"));
+    }
+    (paragraphs, media)
+}
+
+fn summary(value: &Value) -> String {
+    let (kind, text) = match value.wire().0 {
+        Json::Array(items) => {
+            // Only the start is shown, so only the start is converted.
+            let start = items.iter().take(VALUE_BYTES).map(|item| value.part(item).to_json()).collect();
+            (format!("a list of {} items, ", items.len()), literal(&start))
+        }
+        Json::String(text) => (
+            format!("a str of {} characters, ", text.chars().count()),
+            format!("{:?}", head(text, VALUE_BYTES)),
+        ),
+        Json::Object(fields) if !fields.contains_key("$") => {
+            (format!("a dict with {} keys, ", fields.len()), show(value))
+        }
+        _ => return head(&show(value), DESCRIPTION_BYTES).into_owned(),
+    };
+    format!("{kind}{}", head(&text, VALUE_BYTES + 2))
+}
+
+pub(super) fn has_ending(file: &File, ending: &str) -> bool {
+    file.name().rsplit_once('.').is_some_and(|(_, found)| found.eq_ignore_ascii_case(ending))
+}
+
+/// The start of a file as text, unless it is binary.
+fn text_of(file: &File, bytes: usize) -> Option<String> {
+    let start = &file.data()[..file.data().len().min(bytes)];
+    let text = encoding_rs::UTF_8.decode(start).0;
+    (!text.contains('\0')).then(|| text.into_owned())
+}
+
+/// For an agent whose code can open the file.
+fn preview(file: &File, settings: &Settings) -> String {
+    let lead = format!("The file {:?} ({} bytes) is in your current folder.", file.name(), file.data().len());
+    let Some(text) = text_of(file, 64 * 1024).filter(|text| !text.is_empty()) else { return lead };
+    let table = Table::recognise(file, &text);
+    let shown = LINES_SHOWN + table.as_ref().map_or(0, |table| table.lines_before_header);
+    let lines: String =
+        text.lines().take(shown).map(|line| format!("\n{}", head(line, LINE_BYTES))).collect();
+    let advice = table.map(|table| format!("\n{}", table.how_to_read(file, settings)));
+    format!("{lead} It begins:{lines}{}", advice.unwrap_or_default())
+}
+
+/// For an agent that sees no more of the file than this.
+fn quote(file: &File, settings: &Settings) -> String {
+    match text_of(file, usize::MAX) {
+        Some(text) => {
+            format!("The file {:?}:\n{}", file.name(), head_and_tail(&text, settings.observation_limit()))
+        }
+        None => format!("The file {:?} ({} bytes) is not text.", file.name(), file.data().len()),
+    }
+}

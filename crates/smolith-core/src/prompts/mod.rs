@@ -1,0 +1,138 @@
+//! Everything that the loop says to a model.
+
+mod attachments;
+mod python;
+mod request;
+mod table;
+mod templates;
+
+use minijinja::context;
+
+pub use python::{show, signature, stub};
+pub(crate) use request::Prompter;
+pub use templates::Templates;
+
+use crate::event::Ending;
+use crate::memory::{Memory, Step, TaskStep, action_line};
+use crate::settings::Settings;
+use crate::task::Assignment;
+use crate::tool::ToolError;
+use crate::{Result, Value};
+
+pub(crate) const END_OF_PLAN: &str = "<end_plan>";
+pub(crate) const CUT_OFF: &str =
+    "Your reply was cut off at the token limit, so nothing ran. Reply again, with a shorter step.";
+pub(crate) const NO_CALL: &str = "Your reply calls no tool. Call one, or call final_answer if you have the answer. \
+    If you cannot call tools directly, reply with JSON: {\"name\": \"tool_name\", \"arguments\": {…}}";
+pub(crate) const ANSWER_ALONE: &str =
+    "final_answer must be the only call in its step. Read the other results, then call it again.";
+pub(crate) const ANSWER_MISSING: &str = "final_answer needs the argument `answer`.";
+pub(crate) const NOTHING_PRINTED: &str =
+    "The code ran and printed nothing. If you have the answer, pass it to final_answer.";
+pub(crate) const SAME_CODE: &str = "This same code failed before. Solve the task in a different way.";
+pub(crate) const INTERRUPTED: &str =
+    "This step was stopped before it ended. Some of it may have taken effect.";
+pub(crate) const CANNOT_SHRINK: &str = "the prompt is too long for the model even with old steps compacted: \
+    shorten the task, give fewer tools, lower max_context_tokens, or use a model with a longer context";
+pub const NOBODY_TO_ASK: &str = "nobody is there to approve it";
+
+pub(crate) fn no_code(open: &str, close: &str) -> String {
+    format!(
+        "Your reply has no code. Reply with Python in a block, even to answer:\n{open}\nfinal_answer(…)\n{close}"
+    )
+}
+
+pub(crate) fn answer_refused(reason: &str) -> String {
+    format!(
+        "Your answer was not accepted: {}. Correct it and call final_answer again.",
+        reason.trim_end_matches('.')
+    )
+}
+
+/// The user rejected an action.
+pub fn rejected(reason: &str) -> String {
+    let reason = if reason.trim().is_empty() { "no reason was given" } else { reason };
+    format!("The user did not approve this, so it did not run: {reason}")
+}
+
+/// The user changed `what` before it ran.
+pub fn edited(what: &str, replacement: &str) -> String {
+    format!("The user edited {what} before it ran. This was used instead:\n{replacement}")
+}
+
+/// A crash came between the start of a call and its result.
+pub fn unknown_outcome(tool: &str, arguments: &Value) -> String {
+    format!(
+        "The run was interrupted during {tool}({}), so its outcome is unknown: it may or may not have taken effect. \
+         It was not repeated.",
+        crate::text::head(&arguments.to_string(), 500)
+    )
+}
+
+/// A resumed run could not get all of its state back.
+pub fn not_restored(names: &[String]) -> String {
+    format!("The run was resumed after an interruption. These could not be restored: {}.", names.join(", "))
+}
+
+/// A step that was run again called `tool` differently than it did the first time.
+pub fn call_changed(tool: &str, before: &Value, outcome: &str) -> String {
+    format!(
+        "This step was interrupted and run again, and this call did not run because its arguments changed. The first \
+         time it was {tool}({}), which {outcome}. If a call is still needed, keep its arguments in variables in \
+         one step and make it in the next.",
+        crate::text::head(&before.to_string(), 500)
+    )
+}
+
+/// The system prompt of an agent.
+pub fn system_prompt(settings: &Settings) -> Result<String> {
+    match &settings.system_prompt {
+        Some(text) => Ok(text.clone()),
+        None => templates::render(settings, "system_prompt", context! {}),
+    }
+}
+
+/// The step that gives `task` to the model.
+pub fn task_step(settings: &Settings, task: &Assignment) -> Result<TaskStep> {
+    let asked = templates::render(settings, "user_prompt_template", context! { task => task.text.as_str() })?;
+    let (descriptions, media) = attachments::describe(task, settings);
+    Ok(TaskStep { task: descriptions.into_iter().fold(asked, |all, more| format!("{all}\n\n{more}")), media })
+}
+
+/// What a managed agent is told when its manager gives it `task`.
+pub fn brief(settings: &Settings, task: &str) -> Result<String> {
+    templates::render(settings, "managed_agent.task", context! { task })
+}
+
+/// What a manager is told when a managed agent has ended. With `work`, a line on each of its steps follows.
+pub fn report(
+    settings: &Settings,
+    ending: Ending,
+    answer: &Value,
+    work: Option<&Memory>,
+) -> Result<Value, ToolError> {
+    let name = settings.name.as_deref().unwrap_or("The agent");
+    let text = answer.to_string();
+    let mut report =
+        templates::render(settings, "managed_agent.report", context! { final_answer => text.as_str() })?;
+    match ending {
+        Ending::Answered => {}
+        Ending::OutOfSteps => {
+            report = format!("{name} ran out of steps, so this is only its best guess:\n{report}")
+        }
+        Ending::OverBudget(limit) => {
+            return Err(ToolError::new(format!("{name} used up its budget of {limit}")));
+        }
+        Ending::Paused => return Err(ToolError::new(format!("{name} is waiting for an approval"))),
+    }
+    if let Some(memory) = work {
+        report.push_str("\n\nIts steps:");
+        for step in memory.steps() {
+            if let Step::Action(step) = &**step {
+                report = format!("{report}\n- {}", action_line(step));
+            }
+        }
+    }
+    // An image or a data frame would not survive as text.
+    Ok(if report == text && !answer.wire().1.is_empty() { answer.clone() } else { report.into() })
+}

@@ -1,0 +1,107 @@
+//! Writing tools, types and values the way Python does.
+
+use crate::tool::ToolSpec;
+use crate::toolbox::is_required;
+use crate::{Json, Value};
+
+/// Schemas may refer to themselves, so types are spelled out only this deep.
+const MAX_DEPTH: usize = 4;
+
+/// `name(argument: type, …)`
+pub fn signature(spec: &ToolSpec) -> String {
+    let parameters = properties(&spec.parameters).map(|(name, schema)| {
+        let typed = format!("{name}: {}", type_name(schema, &spec.parameters));
+        if is_required(&spec.parameters, name) {
+            typed
+        } else {
+            format!("{typed} = {}", literal(&schema["default"]))
+        }
+    });
+    format!("{}({})", spec.name, parameters.collect::<Vec<_>>().join(", "))
+}
+
+/// A tool as the model of a code agent is shown it.
+pub fn stub(spec: &ToolSpec) -> String {
+    let returns = spec.returns.as_ref().map(|schema| format!(" -> {}", type_name(schema, schema)));
+    let mut text =
+        format!("- {}{}: {}", signature(spec), returns.unwrap_or_default(), spec.description.trim());
+    for (name, schema) in properties(&spec.parameters) {
+        if let Some(description) = schema["description"].as_str().filter(|text| !text.is_empty()) {
+            text = format!("{text}\n    {name}: {}", description.trim());
+        }
+    }
+    text
+}
+
+/// The Python type that `schema` describes. References are looked up in `root`.
+pub fn type_name(schema: &Json, root: &Json) -> String {
+    nested_type_name(schema, root, 0)
+}
+
+fn nested_type_name(schema: &Json, root: &Json, depth: usize) -> String {
+    let inner = |schema| nested_type_name(schema, root, depth + 1);
+    let target = schema["$ref"].as_str().and_then(|path| root.pointer(path.trim_start_matches('#')));
+    let schema = target.unwrap_or(schema);
+    if let Some(choices) = schema["enum"].as_array() {
+        return choices.iter().map(literal).collect::<Vec<_>>().join(" | ");
+    }
+    if let Some(only) = schema.get("const") {
+        return literal(only);
+    }
+    if let Some(choices) =
+        schema["anyOf"].as_array().or(schema["oneOf"].as_array()).filter(|_| depth < MAX_DEPTH)
+    {
+        return choices.iter().map(inner).collect::<Vec<_>>().join(" | ");
+    }
+    let one = |kind: &Json| match kind.as_str().unwrap_or_default() {
+        "string" => "str".to_owned(),
+        "integer" => "int".to_owned(),
+        "number" => "float".to_owned(),
+        "boolean" => "bool".to_owned(),
+        "null" => "None".to_owned(),
+        "array" if depth < MAX_DEPTH && schema["items"].is_object() => {
+            format!("list[{}]", inner(&schema["items"]))
+        }
+        "array" => "list".to_owned(),
+        "object" if depth < MAX_DEPTH && properties(schema).next().is_some() => {
+            let fields = properties(schema).map(|(name, field)| format!("{name:?}: {}", inner(field)));
+            format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
+        }
+        "object" => "dict".to_owned(),
+        _ => "Any".to_owned(),
+    };
+    match &schema["type"] {
+        Json::Array(kinds) => kinds.iter().map(one).collect::<Vec<_>>().join(" | "),
+        kind => one(kind),
+    }
+}
+
+fn properties(schema: &Json) -> impl Iterator<Item = (&String, &Json)> {
+    schema["properties"].as_object().into_iter().flatten()
+}
+
+/// A value as `print` would show it, or its description if it has one.
+pub fn show(value: &Value) -> String {
+    let encoded = value.wire().0;
+    if encoded.is_string() || (encoded.get("$").is_some() && encoded.get("text").is_some()) {
+        return value.to_string();
+    }
+    literal(&value.to_json())
+}
+
+/// JSON as a Python literal.
+pub(super) fn literal(json: &Json) -> String {
+    match json {
+        Json::Null => "None".to_owned(),
+        Json::Bool(true) => "True".to_owned(),
+        Json::Bool(false) => "False".to_owned(),
+        Json::Array(items) => format!("[{}]", items.iter().map(literal).collect::<Vec<_>>().join(", ")),
+        Json::Object(fields) => {
+            let fields = fields
+                .iter()
+                .map(|(name, field)| format!("{}: {}", Json::from(name.as_str()), literal(field)));
+            format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
+        }
+        Json::String(_) | Json::Number(_) => json.to_string(),
+    }
+}

@@ -1,0 +1,70 @@
+//! Finding tool calls that a model wrote as text.
+
+use super::{closes_reasoning, invents_a_result, opens_reasoning};
+use crate::Json;
+
+const NAME_KEYS: [&str; 4] = ["name", "tool", "tool_name", "action"];
+const ARGUMENT_KEYS: [&str; 6] = ["arguments", "parameters", "args", "input", "tool_input", "action_input"];
+
+/// A tool's name, and its arguments as JSON text.
+type Written = (String, String);
+
+/// The calls in `reply`, and the part of the reply that holds them.
+/// Fails, with a reason for the model, if a call is broken JSON.
+pub fn find_calls(reply: &str) -> Result<(Vec<Written>, &str), String> {
+    let (mut calls, mut broken, mut made_up) = (Vec::new(), None, false);
+    let (mut at, mut said_from, mut said_to) = (0, 0, reply.len());
+    while let Some(character) = reply[at..].chars().next() {
+        let rest = &reply[at..];
+        let mut length = character.len_utf8();
+        if let Some(tag) = closes_reasoning(rest) {
+            (calls, broken, made_up) = (Vec::new(), None, false);
+            (length, said_from, said_to) = (tag, at + tag, reply.len());
+        } else if let Some(close) = opens_reasoning(rest) {
+            length = rest
+                .find(close)
+                .map_or(rest.len(), |end| if calls.is_empty() { end } else { end + close.len() });
+        } else if character == '\n' && !calls.is_empty() && !made_up && invents_a_result(&rest[1..]) {
+            (made_up, said_to) = (true, at);
+        } else if character == '{' && !made_up && broken.is_none() {
+            let mut objects = serde_json::Deserializer::from_str(rest).into_iter::<Json>();
+            match objects.next() {
+                Some(Ok(object)) => {
+                    collect_calls(&object, &mut calls);
+                    length = objects.byte_offset();
+                }
+                Some(Err(error)) if looks_like_call(rest) => broken = Some(error),
+                _ => {}
+            }
+        }
+        at += length;
+    }
+    match broken {
+        Some(error) => {
+            Err(format!("Your tool call is not valid JSON: {error}. Nothing ran. Write it again."))
+        }
+        None => Ok((calls, reply[said_from..said_to].trim())),
+    }
+}
+
+fn looks_like_call(object: &str) -> bool {
+    let key = object[1..].trim_start().trim_start_matches(['"', '\'']);
+    let envelopes = ["function", "type", "id"];
+    NAME_KEYS.iter().chain(&ARGUMENT_KEYS).chain(&envelopes).any(|known| key.starts_with(known))
+}
+
+fn collect_calls(object: &Json, calls: &mut Vec<Written>) {
+    if let Some(listed) = object["tool_calls"].as_array() {
+        return listed.iter().for_each(|call| collect_calls(call, calls));
+    }
+    let call = object.get("function").filter(|function| function.is_object()).unwrap_or(object);
+    let Some(name) = NAME_KEYS.iter().find_map(|key| call[key].as_str()) else { return };
+    let arguments = match ARGUMENT_KEYS.iter().find_map(|key| call.get(key)) {
+        // OpenAI's form, which models imitate, holds the arguments as JSON text.
+        Some(Json::String(text)) if text.trim_start().starts_with('{') => text.clone(),
+        Some(arguments) => arguments.to_string(),
+        None if call.as_object().is_some_and(|fields| fields.len() == 1) => "{}".to_owned(),
+        None => return,
+    };
+    calls.push((name.to_owned(), arguments));
+}
