@@ -73,6 +73,13 @@ pub enum Ending {
     Paused,
 }
 
+impl Ending {
+    /// Whether the turn has an answer, checked or not.
+    pub fn has_answer(self) -> bool {
+        matches!(self, Self::Answered | Self::OutOfSteps)
+    }
+}
+
 /// The kinds of [`Event`]. Match their fields with `..`: more may be added.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]

@@ -95,6 +95,16 @@ impl Memory {
         }
     }
 
+    /// Gives a step that was rebuilt from a record the time at which it really ran.
+    #[doc(hidden)]
+    pub fn set_last_timing(&mut self, timing: Timing) {
+        match self.entries.last_mut().map(|entry| Arc::make_mut(&mut entry.step)) {
+            Some(Step::Action(step)) => step.timing = timing,
+            Some(Step::Planning(step)) => step.timing = timing,
+            _ => {}
+        }
+    }
+
     /// Providers bind signed reasoning to everything before it, and refuse it once that has changed.
     fn void_signatures(&mut self, from: usize) {
         let is_signed =

@@ -38,3 +38,5 @@ type Fields = serde_json::Map<String, crate::Json>;
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
+#[cfg(feature = "local")]
+pub use smolith_local::LocalModel;

@@ -1,0 +1,252 @@
+//! Putting an agent together.
+
+use std::sync::Arc;
+
+use smolith_core::code::Launcher;
+use smolith_core::settings::{Settings, Style};
+use smolith_core::toolbox::agent_spec;
+
+use super::{Agent, Callable, Delegate, Parts};
+use crate::{Approval, Budget, Decision, Error, Journal, Memory, Model, Result, Tool, ToolSpec, Value};
+
+/// The smallest context in which a prompt, a summary and a step all fit.
+const MIN_CONTEXT_TOKENS: usize = 500;
+
+/// Builds an [`Agent`]. Mistakes are reported by [`build`](Self::build).
+#[must_use]
+pub struct AgentBuilder {
+    settings: Settings,
+    parts: Parts,
+    first_error: Option<Error>,
+}
+
+impl AgentBuilder {
+    pub(super) fn new(style: Style, model: Arc<dyn Model>) -> Self {
+        let parts = Parts {
+            model,
+            callables: Vec::new(),
+            launcher: None,
+            description: None,
+            reports_steps: false,
+            streams: false,
+            max_parallel_calls: 16,
+            checks: Vec::new(),
+            reviews: Vec::new(),
+            approver: None,
+            code_needs_approval: false,
+            tools_needing_approval: Vec::new(),
+            budget: Budget::new(),
+            journal: None,
+        };
+        Self { settings: Settings::new(style), parts, first_error: None }
+    }
+
+    /// Gives the agent a tool.
+    pub fn tool(self, tool: impl Tool + 'static) -> Self {
+        self.callable(tool.spec(), Callable::Tool(Arc::new(tool)))
+    }
+
+    /// Gives the agent several tools.
+    pub fn tools(self, tools: impl IntoIterator<Item = impl Tool + 'static>) -> Self {
+        tools.into_iter().fold(self, Self::tool)
+    }
+
+    /// Lets the agent hand tasks to `agent`, which needs a [`name`](Self::name) and a
+    /// [`description`](Self::description). Each call starts with a memory of its own.
+    pub fn managed_agent(self, agent: Agent) -> Self {
+        match (agent.name(), agent.description()) {
+            (Some(name), Some(description)) => self.delegate(name, description, Arc::new(agent.clone())),
+            _ => self
+                .unless(Err(Error::config("a managed agent needs a name and a description: give it both"))),
+        }
+    }
+
+    /// The name by which a manager calls this agent, and traces show it.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.settings.name = Some(name.into());
+        self
+    }
+
+    /// Tells a manager what this agent is for.
+    pub fn description(mut self, description: impl Into<String>) -> Self {
+        self.parts.description = Some(description.into());
+        self
+    }
+
+    /// As a managed agent, adds a line on each step to its answer.
+    pub fn provide_run_summary(mut self, provide: bool) -> Self {
+        self.parts.reports_steps = provide;
+        self
+    }
+
+    /// Adds to the end of the system prompt.
+    pub fn instructions(mut self, instructions: impl Into<String>) -> Self {
+        self.settings.instructions = Some(instructions.into());
+        self
+    }
+
+    /// Replaces one of the Jinja templates, such as `system_prompt` or `planning.initial_plan`.
+    pub fn prompt_template(mut self, name: &str, source: impl Into<String>) -> Self {
+        let result = self.settings.templates.set(name, source.into());
+        self.unless(result)
+    }
+
+    /// The actions in a turn, after which the model is asked for its best effort. The default is 20.
+    pub fn max_steps(mut self, steps: u32) -> Self {
+        self.settings.max_steps = steps;
+        self
+    }
+
+    /// Has the model plan before its first action, and again after every `steps` actions.
+    pub fn planning_interval(mut self, steps: u32) -> Self {
+        self.settings.planning_interval = Some(steps);
+        self
+    }
+
+    /// Compacts old steps when the prompt nears this size. Without it, they are compacted only once the
+    /// provider says that the context is full.
+    pub fn max_context_tokens(mut self, tokens: usize) -> Self {
+        self.settings.max_context_tokens = Some(tokens);
+        self
+    }
+
+    /// Cuts longer observations to their head and tail. The default is 20,000.
+    pub fn max_observation_chars(mut self, characters: usize) -> Self {
+        self.settings.max_observation_chars = characters;
+        self
+    }
+
+    /// How many tool calls of one step run at once. The default is 16.
+    pub fn max_parallel_calls(mut self, calls: usize) -> Self {
+        self.parts.max_parallel_calls = calls;
+        self
+    }
+
+    /// Streams replies, as [`Text`](crate::EventKind::Text) events.
+    pub fn stream_outputs(mut self, stream: bool) -> Self {
+        self.parts.streams = stream;
+        self
+    }
+
+    /// Packages that code may import besides the standard library. `*` allows all that are installed.
+    pub fn imports(mut self, packages: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.settings.imports.extend(packages.into_iter().map(Into::into));
+        self
+    }
+
+    /// The tags that the model is asked to put around its code. The default is `<code>` and `</code>`.
+    pub fn code_block_tags(mut self, open: impl Into<String>, close: impl Into<String>) -> Self {
+        self.settings.code_tags = (open.into(), close.into());
+        self
+    }
+
+    /// Judges each answer. The reason of an `Err` goes back to the model, which tries again.
+    pub fn final_answer_check(
+        mut self,
+        check: impl Fn(&Value, &Memory) -> Result<(), String> + Send + Sync + 'static,
+    ) -> Self {
+        self.parts.checks.push(Arc::new(check));
+        self
+    }
+
+    /// Runs after each step has been added to memory. What it changes, the next prompt shows.
+    pub fn step_callback(mut self, callback: impl Fn(&mut Memory) + Send + Sync + 'static) -> Self {
+        self.parts.reviews.push(Arc::new(callback));
+        self
+    }
+
+    /// Decides on actions that need approval, those of managed agents too. Without one, they are rejected.
+    pub fn approver<F>(mut self, approver: impl Fn(Approval) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Decision> + Send + 'static,
+    {
+        self.parts.approver = Some(Arc::new(move |approval| Box::pin(approver(approval))));
+        self
+    }
+
+    /// Has every step of code wait for approval.
+    pub fn approve_code(mut self, approve: bool) -> Self {
+        self.parts.code_needs_approval = approve;
+        self
+    }
+
+    /// Has every call of the tool or managed agent `name` wait for approval. To decide by the arguments,
+    /// implement [`Tool::needs_approval`].
+    pub fn approve_tool(mut self, name: impl Into<String>) -> Self {
+        self.parts.tools_needing_approval.push(name.into());
+        self
+    }
+
+    /// Limits what each turn may spend.
+    pub fn budget(mut self, budget: Budget) -> Self {
+        self.parts.budget = budget;
+        self
+    }
+
+    /// Records runs as they happen, so that they can be resumed, followed up and replayed.
+    pub fn journal(mut self, journal: Journal) -> Self {
+        self.parts.journal = Some(journal);
+        self
+    }
+
+    /// Checks the settings and makes the agent.
+    pub fn build(self) -> Result<Agent> {
+        let Self { settings, mut parts, first_error } = self;
+        first_error.map_or(Ok(()), Err)?;
+        parts.budget.validate()?;
+        let require = |holds: bool, message: &str| if holds { Ok(()) } else { Err(Error::config(message)) };
+        require(
+            settings.planning_interval != Some(0),
+            "planning_interval is 0: give 1 or more, or leave it out",
+        )?;
+        require(parts.max_parallel_calls > 0, "max_parallel_calls is 0: give 1 or more")?;
+        require(
+            settings.max_context_tokens.is_none_or(|tokens| tokens >= MIN_CONTEXT_TOKENS),
+            &format!("max_context_tokens is too small to hold a step: give {MIN_CONTEXT_TOKENS} or more"),
+        )?;
+        let (open, close) = &settings.code_tags;
+        require(
+            !open.trim().is_empty() && !close.trim().is_empty(),
+            "a code block tag is empty: give two tags",
+        )?;
+        for name in &parts.tools_needing_approval {
+            let message =
+                format!("`{name}` is to need approval, but the agent has no such tool: check the name");
+            require(settings.toolbox.position(name).is_some(), &message)?;
+        }
+        parts.launcher = match settings.style {
+            Style::Code => parts.launcher,
+            Style::ToolCalling => None,
+        };
+        Ok(Agent { settings: Arc::new(settings), parts: Arc::new(parts) })
+    }
+
+    fn callable(mut self, spec: ToolSpec, callable: Callable) -> Self {
+        let result = self.settings.toolbox.add(spec, matches!(callable, Callable::Agent(_)));
+        self.parts.callables.push(callable);
+        self.unless(result)
+    }
+
+    fn unless(mut self, result: Result<()>) -> Self {
+        self.first_error = self.first_error.or(result.err());
+        self
+    }
+}
+
+#[doc(hidden)]
+impl AgentBuilder {
+    pub fn launcher(mut self, launcher: Arc<dyn Launcher>) -> Self {
+        self.parts.launcher = Some(launcher);
+        self
+    }
+
+    pub fn delegate(self, name: &str, description: &str, delegate: Arc<dyn Delegate>) -> Self {
+        self.callable(agent_spec(name, description), Callable::Agent(delegate))
+    }
+
+    /// A finished system prompt, in place of the template.
+    pub fn system_prompt(mut self, text: String) -> Self {
+        self.settings.system_prompt = Some(text);
+        self
+    }
+}

@@ -1,0 +1,272 @@
+//! An agent with a memory and a sandbox that last from turn to turn.
+
+use std::sync::Arc;
+
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use smolith_core::run::Run;
+use smolith_core::task::Assignment;
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::Check;
+use crate::driver::{Driver, Hooks, Listener, Parent, Sandbox, Scope};
+use crate::journal::{Recorder, Replay};
+use crate::memory::ActionStep;
+use crate::{Agent, Error, ErrorKind, Event, Json, Memory, Outcome, Result, Task};
+
+/// Stops a turn from outside: the model call or the code under way ends at once, and no further tool starts.
+#[derive(Debug, Clone, Default)]
+pub struct Cancel(CancellationToken);
+
+impl Cancel {
+    /// A handle for [`Conversation::cancel_on`].
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Ends the turn with [`ErrorKind::Cancelled`]. The handle stays cancelled, so use a new one for the next turn.
+    pub fn cancel(&self) {
+        self.0.cancel();
+    }
+}
+
+/// One line of work with an [`Agent`]: its memory, its variables and its workspace.
+pub struct Conversation {
+    agent: Agent,
+    id: Option<String>,
+    memory: Memory,
+    sandbox: Sandbox,
+    turn: u32,
+    /// When this conversation last wrote its journal, to notice when another process has since.
+    recorded_at: Option<f64>,
+    /// The task of a turn that has no answer yet.
+    unfinished: Option<Arc<Assignment>>,
+    check: Option<Check>,
+    listener: Option<Listener>,
+    cancel: Cancel,
+    hooks: Option<Arc<dyn Hooks>>,
+    parent: Option<Parent>,
+    setup: Option<Json>,
+}
+
+impl Conversation {
+    pub(crate) fn new(agent: Agent) -> Self {
+        Self {
+            agent,
+            id: None,
+            memory: Memory::default(),
+            sandbox: Sandbox::default(),
+            turn: 0,
+            recorded_at: None,
+            unfinished: None,
+            check: None,
+            listener: None,
+            cancel: Cancel::new(),
+            hooks: None,
+            parent: None,
+            setup: None,
+        }
+    }
+
+    /// Names the run in the journal. If the journal already has it, this conversation continues it.
+    #[must_use]
+    pub fn with_id(mut self, id: impl Into<String>) -> Self {
+        self.set_id(id.into());
+        self
+    }
+
+    /// Hands every event to `listener`, which must not block.
+    #[must_use]
+    pub fn on_event(mut self, listener: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.listener = Some(Arc::new(listener));
+        self
+    }
+
+    /// Lets `cancel` stop the turns that follow.
+    pub fn cancel_on(&mut self, cancel: Cancel) {
+        self.cancel = cancel;
+    }
+
+    /// The steps so far. After an error it holds all that came before.
+    pub fn memory(&self) -> &Memory {
+        &self.memory
+    }
+
+    /// Lets you edit the steps between turns.
+    pub fn memory_mut(&mut self) -> &mut Memory {
+        &mut self.memory
+    }
+
+    /// The run's id, once it was given one or a journal has recorded it.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
+    }
+
+    /// Takes a turn: solves `task`, remembering the turns before.
+    pub async fn run(&mut self, task: impl Into<Task>) -> Result<Outcome> {
+        let mut task: Task = task.into();
+        self.check = task.check.take();
+        let mut task = task.load(&self.agent.settings).await?;
+        if let Some(parent) = &self.parent {
+            parent.share_files(&mut task);
+        }
+
+        let mut recorder = None;
+        if let Some(journal) = self.agent.journal().filter(|_| self.parent.is_none()) {
+            let id = self.id.get_or_insert_with(crate::journal::new_id);
+            let mut opened = Recorder::open(journal, id).await?;
+            if let Some(stored) = opened.stored_conversation(self.recorded_at).await? {
+                (self.memory, self.sandbox) = (stored, Sandbox::default());
+            }
+            opened.begin_turn(&task, &self.memory);
+            self.setup.iter().for_each(|setup| opened.note_setup(setup));
+            recorder = Some(opened);
+        }
+        self.turn += 1;
+        let run = Run::start(self.agent.settings.clone(), &task, &mut self.memory)?;
+        self.drive(run, Arc::new(task), recorder, false).await
+    }
+
+    /// As [`run`](Self::run), as a stream of events. The last is this agent's
+    /// [`RunFinished`](crate::EventKind::RunFinished), or an error.
+    pub fn stream(&mut self, task: impl Into<Task>) -> impl Stream<Item = Result<Event>> + Send + '_ {
+        let (task, (sender, mut receiver)) = (task.into(), tokio::sync::mpsc::unbounded_channel());
+        let turn = async move {
+            let (listener, events) = (self.listener.clone(), sender.downgrade());
+            let earlier = listener.clone();
+            self.listener = Some(Arc::new(move |event: &Event| {
+                earlier.iter().for_each(|listener| listener(event));
+                if let Some(events) = events.upgrade() {
+                    let _ = events.send(Ok(event.clone()));
+                }
+            }));
+            let result = self.run(task).await;
+            self.listener = listener;
+            if let Err(error) = result {
+                let _ = sender.send(Err(error));
+            }
+        };
+        let turn = turn.into_stream().filter_map(|()| async { None });
+        stream::select(stream::poll_fn(move |context| receiver.poll_recv(context)), turn).boxed()
+    }
+
+    /// Goes on with a turn that an error, a budget, an approval or a crash left unfinished. With a journal that
+    /// works in any process, and no finished model call or tool call is repeated.
+    pub async fn resume(&mut self) -> Result<Outcome> {
+        let settings = self.agent.settings.clone();
+        if let (Some(journal), Some(id)) = (self.agent.journal(), &self.id) {
+            let mut recorder = Recorder::open(journal, id).await?;
+            let (task, memory) = recorder.resume_turn().await?;
+            (self.memory, self.sandbox) = (memory, Sandbox::default());
+            let run = Run::start(settings, &task, &mut self.memory)?;
+            return self.drive(run, Arc::new(task), Some(recorder), true).await;
+        }
+        let nothing =
+            || Error::config("there is nothing to resume: give the agent the journal that holds the run");
+        let task = self.unfinished.clone().ok_or_else(nothing)?;
+        self.drive(Run::proceed(settings, &task, &self.memory)?, task, None, true).await
+    }
+
+    /// Runs the journal's record of this conversation again, with no model, and changes nothing in the journal.
+    /// Fails with [`ErrorKind::Diverged`] where this agent does something other than what was recorded.
+    pub async fn replay(&mut self, replay: Replay) -> Result<Outcome> {
+        let (Some(journal), Some(id)) = (self.agent.journal().cloned(), self.id.clone()) else {
+            return Err(Error::config(
+                "there is nothing to replay: give the agent a journal, and name a run in it",
+            ));
+        };
+        (self.memory, self.sandbox) = (Memory::default(), Sandbox::default());
+        let turns = journal.run(&id).await?.turns;
+        let mut turn = 1;
+        loop {
+            let (recorder, task) = Recorder::replay(&journal, &id, turn, replay).await?;
+            let run = Run::start(self.agent.settings.clone(), &task, &mut self.memory)?;
+            match self.drive(run, Arc::new(task), Some(recorder), false).await {
+                // A turn that failed when it was recorded ends where its record does.
+                Err(error) if turn < turns && error.kind() == ErrorKind::Cancelled => {}
+                Ok(_) if turn < turns => {}
+                last => return last,
+            }
+            turn += 1;
+        }
+    }
+
+    async fn drive(
+        &mut self,
+        run: Run,
+        task: Arc<Assignment>,
+        recorder: Option<Recorder>,
+        resumed: bool,
+    ) -> Result<Outcome> {
+        self.unfinished = Some(task.clone());
+        let driver = self.driver(task, recorder);
+        let scope = driver.scope.clone();
+        self.recorded_at = scope.recorder().and_then(Recorder::updated);
+        // Boxed, so that the futures of callers stay small.
+        let result = Box::pin(driver.take_turn(run, &mut self.memory, &self.cancel.0, resumed)).await;
+        self.recorded_at = scope.recorder().and_then(Recorder::updated);
+        if result.as_ref().is_ok_and(|outcome| outcome.ending.has_answer()) {
+            self.unfinished = None;
+        }
+        result
+    }
+
+    fn driver(&self, task: Arc<Assignment>, recorder: Option<Recorder>) -> Driver {
+        let scope =
+            Scope::new(&self.agent, task, self.listener.clone(), self.parent.clone(), recorder, self.turn);
+        Driver::new(scope, self.sandbox.clone(), self.hooks.clone(), self.check.clone())
+    }
+}
+
+#[doc(hidden)]
+impl Conversation {
+    /// Makes this the conversation of a managed agent.
+    #[must_use]
+    pub fn under(mut self, parent: Parent) -> Self {
+        self.set_parent(Some(parent));
+        self
+    }
+
+    pub fn set_parent(&mut self, parent: Option<Parent>) {
+        self.parent = parent;
+    }
+
+    /// Keeps the memory and the sandbox, for an agent whose settings changed between turns.
+    pub fn set_agent(&mut self, agent: Agent) {
+        self.agent = agent;
+    }
+
+    pub fn set_id(&mut self, id: String) {
+        if self.id.as_ref() != Some(&id) {
+            (self.id, self.recorded_at) = (Some(id), None);
+        }
+    }
+
+    /// What [`Journal::setup`](crate::Journal::setup) will return for this run.
+    pub fn set_setup(&mut self, setup: Json) {
+        self.setup = Some(setup);
+    }
+
+    pub fn set_listener(&mut self, listener: Option<Listener>) {
+        self.listener = listener;
+    }
+
+    pub fn set_hooks(&mut self, hooks: Option<Arc<dyn Hooks>>) {
+        self.hooks = hooks;
+    }
+
+    /// Takes action `number` on the memory as it is, for callers that run the loop themselves. The step is
+    /// neither checked, nor added to memory, nor journaled. `task` brings variables and files; its text is unused.
+    pub async fn step(&mut self, task: Task, number: u32) -> Result<ActionStep> {
+        let task = Arc::new(task.load(&self.agent.settings).await?);
+        self.driver(task, None).take_lone_step(number, &mut self.memory, &self.cancel.0).await
+    }
+}
+
+impl std::fmt::Debug for Conversation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Conversation")
+            .field("agent", &self.agent)
+            .field("id", &self.id)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,162 @@
+//! Running code, and keeping its sandbox in step with the journal.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use smolith_core::code::{CodeOutcome, Host, Session, Setup};
+use smolith_core::prompts;
+
+use super::approve::Verdict;
+use super::calls::Calls;
+use super::{Driver, Flow, Scope, Stop};
+use crate::{Approval, BoxFuture, Error, ErrorKind, EventKind, Result, ToolError, Value};
+
+/// A conversation's interpreter, once it has one.
+pub(crate) type Sandbox = Arc<tokio::sync::Mutex<Option<Box<dyn Session>>>>;
+
+impl Driver {
+    /// Readies the sandbox for the turn, before any token is spent on code that could not run.
+    pub(super) async fn prepare_sandbox(&self, resumed: bool) -> Flow<()> {
+        let scope = &self.scope;
+        let Some(launcher) = &scope.agent.parts.launcher else { return Ok(()) };
+        if scope.recorder().is_some_and(|recorder| !recorder.runs_code()) {
+            return Ok(());
+        }
+        let settings = &scope.agent.settings;
+        let tools = settings.toolbox.specs().cloned().collect();
+        let mut setup = Setup { tools, imports: settings.imports.clone(), ..Setup::default() };
+
+        let mut sandbox = self.sandbox.lock().await;
+        if sandbox.is_some() && resumed {
+            return Ok(());
+        }
+        let session = match sandbox.take() {
+            Some(session) => sandbox.insert(session),
+            None => sandbox.insert(self.restore(launcher.launch().await?, &setup).await?),
+        };
+        let key = format!("prepared/{}", scope.path());
+        if scope.has_recorded(&key) {
+            return Ok(());
+        }
+        (setup.variables, setup.files) = (scope.task.variables.clone(), scope.task.files.clone());
+        session.prepare(setup).await?;
+        self.checkpoint(&mut sandbox).await?;
+        scope.record(key, &true);
+        Ok(scope.commit().await?)
+    }
+
+    /// Brings a new `session` to the state that the journal has, if it has one.
+    async fn restore(&self, mut session: Box<dyn Session>, setup: &Setup) -> Flow<Box<dyn Session>> {
+        let Some(recorder) = self.scope.recorder() else { return Ok(session) };
+        let parts = recorder.guest_parts(self.scope.path()).await?;
+        if parts.is_empty() && !recorder.follows_earlier_work(self.scope.path()) {
+            return Ok(session);
+        }
+        session.prepare(setup.clone()).await?;
+        let lost = session.restore(parts).await?;
+        if !lost.is_empty() {
+            self.scope.warn(&prompts::not_restored(&lost));
+            self.scope.tell_model(prompts::not_restored(&lost));
+        }
+        Ok(session)
+    }
+
+    /// Adds what changed in the sandbox to the next commit.
+    async fn checkpoint(&self, sandbox: &mut Option<Box<dyn Session>>) -> Flow<()> {
+        let Some(recorder) = self.scope.recorder().filter(|recorder| !recorder.is_replay()) else {
+            return Ok(());
+        };
+        // If this is cut short the changes are lost, so the session must go too, and be restored from the journal.
+        let Some(mut session) = sandbox.take() else { return Ok(()) };
+        recorder.note_guest(self.scope.path(), session.checkpoint().await?);
+        *sandbox = Some(session);
+        Ok(())
+    }
+
+    pub(super) async fn run_code(&self, thought: String, mut code: String) -> Flow<CodeOutcome> {
+        let (scope, key) = (&self.scope, self.key("outcome"));
+        if let Some(outcome) = scope.recall(&key)? {
+            return Ok(outcome);
+        }
+        if let Some(recorder) = scope.recorder() {
+            recorder.expect_work(&format!("the code of step {}", scope.step_id()), true)?;
+        }
+        scope.emit(|| EventKind::Code { thought, code: code.clone() });
+
+        let id = format!("{}.code", scope.step_id());
+        let verdict = match scope.agent.parts.code_needs_approval || scope.has_asked(&id) {
+            true => scope.approve(Approval::new(id, None, code.as_str().into())).await?,
+            false => Verdict::Approved,
+        };
+        if let Verdict::Edited(edited) = &verdict {
+            code = Value::from(edited.clone()).to_string();
+            scope.tell_model(prompts::edited("your code", &code));
+        }
+        let outcome = match verdict {
+            Verdict::Rejected(reason) => CodeOutcome { error: Some(reason), ..CodeOutcome::default() },
+            Verdict::Approved | Verdict::Edited(_) => self.execute(&code).await?,
+        };
+
+        for file in &outcome.files {
+            scope.emit(|| EventKind::FileWritten { name: file.name().to_owned(), size: file.data().len() });
+            scope.recorder().inspect(|recorder| recorder.note_file(file));
+            scope.results().files.insert(file.name().to_owned(), file.clone());
+        }
+        scope.record(key, &outcome);
+        scope.commit().await?;
+        Ok(outcome)
+    }
+
+    async fn execute(&self, code: &str) -> Flow<CodeOutcome> {
+        let host = StepHost { scope: &self.scope, calls: Calls::new(&self.scope)?, stop: Mutex::default() };
+        let mut sandbox = self.sandbox.lock().await;
+        let session = sandbox
+            .as_mut()
+            .ok_or_else(|| Error::new(ErrorKind::Executor, "the sandbox is gone: resume the run"))?;
+        let outcome = session.run(code, &host).await;
+        if let Some(stop) = host.stop.into_inner() {
+            return Err(stop);
+        }
+        let outcome = outcome?;
+        self.checkpoint(&mut sandbox).await?;
+        Ok(outcome)
+    }
+}
+
+/// What one step of code can reach.
+struct StepHost<'a> {
+    scope: &'a Scope,
+    calls: Calls,
+    /// Why a call stopped the step. The session can carry only an error.
+    stop: Mutex<Option<Stop>>,
+}
+
+impl Host for StepHost<'_> {
+    fn printed(&self, text: &str) {
+        self.scope.emit(|| EventKind::Printed { text: text.to_owned() });
+    }
+
+    fn warn(&self, text: &str) {
+        self.scope.warn(text);
+    }
+
+    fn call<'a>(
+        &'a self,
+        tool: &'a str,
+        arguments: Value,
+    ) -> BoxFuture<'a, Result<Result<Value, ToolError>>> {
+        Box::pin(async move {
+            let stopped = self.stop.lock().clone();
+            let stop = match stopped {
+                Some(stop) => stop,
+                None => match self.calls.call(tool, arguments).await {
+                    Ok(result) => return Ok(result),
+                    Err(stop) => self.stop.lock().insert(stop).clone(),
+                },
+            };
+            // The code's other threads may have calls under way, whose outcome must not be lost.
+            drop(self.scope.running_tools().write().await);
+            Err(stop.into_error())
+        })
+    }
+}

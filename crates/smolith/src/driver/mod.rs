@@ -1,0 +1,150 @@
+//! Does what the loop in `smolith-core` needs: asks the model, runs code, calls tools.
+//!
+//! Each piece of work first looks for its result in the record of the turn, and otherwise does the work and
+//! records it. So a resumed run is simply run again, and reaches the place where it stopped at no cost.
+
+mod approve;
+mod calls;
+mod code;
+mod hooks;
+mod model;
+mod parent;
+mod review;
+mod scope;
+mod turn;
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub(crate) use code::Sandbox;
+pub use hooks::{Hooks, Stepper};
+pub use parent::Parent;
+pub use scope::Listener;
+pub(crate) use scope::Scope;
+use smolith_core::message::Message;
+use smolith_core::run::{Given, Need, Run};
+
+use crate::agent::Check;
+use crate::memory::ActionStep;
+use crate::{Ending, Error, EventKind, Limit, Memory, Purpose, Value};
+
+/// Why work stops before the loop is done.
+#[derive(Debug, Clone)]
+enum Stop {
+    Failed(Error),
+    Paused,
+    /// The budget is that of the agent this many levels below the top.
+    OverBudget(Limit, usize),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+type Flow<T> = Result<T, Stop>;
+
+/// Where driving ends.
+enum End {
+    Turn(Ending, Value),
+    Step(Box<ActionStep>),
+}
+
+/// Drives one turn of one agent.
+pub(crate) struct Driver {
+    pub scope: Arc<Scope>,
+    sandbox: Sandbox,
+    hooks: Option<Arc<dyn Hooks>>,
+    type_check: Option<Check>,
+    purpose: Purpose,
+    /// Model calls so far in this step.
+    attempts: u32,
+    last_prompt: Vec<Arc<Message>>,
+    compacted: usize,
+}
+
+impl Driver {
+    pub fn new(
+        scope: Scope,
+        sandbox: Sandbox,
+        hooks: Option<Arc<dyn Hooks>>,
+        type_check: Option<Check>,
+    ) -> Self {
+        let (scope, purpose) = (Arc::new(scope), Purpose::Action);
+        Self {
+            scope,
+            sandbox,
+            hooks,
+            type_check,
+            purpose,
+            attempts: 0,
+            last_prompt: Vec::new(),
+            compacted: 0,
+        }
+    }
+
+    async fn drive(&mut self, run: &mut Run, memory: &mut Memory, is_lone_step: bool) -> Flow<End> {
+        let mut given = Given::Nothing;
+        loop {
+            // With a model and tools that never wait, nothing else would let a cancellation through.
+            tokio::task::coop::consume_budget().await;
+            given = match run.advance(memory, given, now())? {
+                Need::Step(_) if is_lone_step => Given::Go(self.notice()?),
+                Need::Step(purpose) => self.begin_step(run.step_number(), purpose, memory).await?,
+                Need::Reply(request) => self.ask(request, memory).await?,
+                Need::Code { thought, code } => Given::Outcome(self.run_code(thought, code).await?),
+                Need::Calls(calls) => Given::Results(calls::call_all(&self.scope, calls).await?),
+                Need::Check(answer) => Given::Verdict(self.check(&answer, memory).await?),
+                Need::Review => self.review(memory).await.map(|()| Given::Nothing)?,
+                Need::Taken(step) => return Ok(End::Step(step)),
+                Need::Done(ending, answer) => return Ok(End::Turn(ending, answer)),
+            };
+        }
+    }
+
+    async fn begin_step(&mut self, number: u32, purpose: Purpose, memory: &mut Memory) -> Flow<Given> {
+        self.scope.set_step(number);
+        (self.purpose, self.attempts) = (purpose, 0);
+        if let Some(step) = self.scope.recall(&self.key("taken"))? {
+            return Ok(Given::Step(step));
+        }
+        if !self.scope.has_recorded(&self.key("reply0")) {
+            self.scope.check_model_budget()?;
+            self.scope.emit(|| EventKind::StepStarted { purpose });
+        }
+        if let Some(step) = self.let_hooks_take_step(number, memory).await? {
+            self.scope.record(self.key("taken"), &step);
+            return Ok(Given::Step(Box::new(step)));
+        }
+        Ok(Given::Go(self.notice()?))
+    }
+
+    /// What the model has to be told before this step, such as variables that a crash lost.
+    fn notice(&self) -> Flow<Option<String>> {
+        let mut news: Vec<String> = self.scope.recall(&self.key("notice"))?.unwrap_or_default();
+        if !self.scope.has_recorded(&self.key("reply0")) {
+            news.extend(self.scope.take_news());
+            news.dedup();
+            if !news.is_empty() {
+                self.scope.record(self.key("notice"), &news);
+            }
+        }
+        Ok((!news.is_empty()).then(|| news.join("\n")))
+    }
+
+    /// The key under which `what`, of the current step, is recorded.
+    fn key(&self, what: &str) -> String {
+        let purpose = match self.purpose {
+            Purpose::Plan => "plan",
+            Purpose::Conclusion => "conclusion",
+            _ => "action",
+        };
+        format!("step/{}/{purpose}/{what}", self.scope.step_id())
+    }
+}
+
+/// Seconds since 1970.
+pub(crate) fn now() -> f64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64()
+}

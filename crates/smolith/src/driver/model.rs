@@ -1,0 +1,89 @@
+//! Asking the model.
+
+use std::sync::Arc;
+
+use smolith_core::run::Given;
+
+use super::{Driver, Flow};
+use crate::models::{Progress, Reply, Request};
+use crate::{ErrorKind, EventKind, Memory, Purpose};
+
+impl Driver {
+    pub(super) async fn ask(&mut self, mut request: Request, memory: &Memory) -> Flow<Given> {
+        let key = self.key(&format!("reply{}", self.attempts));
+        self.attempts += 1;
+        let recorded: Option<Option<Reply>> = self.scope.recall(&key)?;
+        let replaying = self.scope.recorder().filter(|recorder| recorder.is_replay());
+        let is_new = recorded.is_none();
+
+        if let Some(hooks) = self.hooks.as_ref().filter(|_| is_new || replaying.is_some())
+            && let Some(history) = hooks.history(memory).await?
+        {
+            request.messages.splice(..memory.messages().len(), history);
+        }
+        if std::mem::replace(&mut self.compacted, memory.compacted_steps()) < self.compacted && is_new {
+            self.scope.emit(|| EventKind::Compacted { steps: self.compacted });
+        }
+        let is_same = |(old, new): &(&Arc<_>, &Arc<_>)| Arc::ptr_eq(old, new) || old == new;
+        let kept = self.last_prompt.iter().zip(&request.messages).take_while(is_same).count();
+        let tools = if kept == 0 { request.tools.clone() } else { Vec::new() };
+        let messages = request.messages[kept..].to_vec();
+        self.last_prompt.splice(kept.., messages.iter().cloned());
+        let prompted = EventKind::Prompted { kept, messages, tools };
+        if let Some(recorder) = replaying {
+            recorder.expect_prompt(&self.scope.event(prompted), !is_new)?;
+        } else if is_new {
+            self.scope.check_model_budget()?;
+            self.scope.emit(|| prompted);
+            self.scope.commit().await?;
+        }
+
+        let reply = match recorded {
+            Some(reply) => reply,
+            None => {
+                let reply = self.generate(request, memory).await?;
+                self.scope.record(key, &reply);
+                self.scope.commit().await?;
+                reply
+            }
+        };
+        Ok(reply.map_or(Given::ContextFull, Given::Reply))
+    }
+
+    /// The model's reply, or `None` if its context is full.
+    async fn generate(&self, mut request: Request, memory: &Memory) -> Flow<Option<Reply>> {
+        let scope = &self.scope;
+        let report = |progress| match progress {
+            Progress::Text(text) => scope.emit(|| EventKind::Text { text }),
+            Progress::Reasoning(text) => scope.emit(|| EventKind::Reasoning { text }),
+            Progress::Retry(reason) => scope.emit(|| EventKind::Retrying { reason }),
+            Progress::Warning(text) => scope.warn(&text),
+            _ => {}
+        };
+        request.stream = scope.agent.parts.streams;
+        let concluded = match self.hooks.as_ref().filter(|_| self.purpose == Purpose::Conclusion) {
+            Some(hooks) => hooks.conclude(memory).await?,
+            None => None,
+        };
+        let reply = match concluded {
+            Some(reply) => reply,
+            None => match scope.agent.parts.model.generate(&request, &report).await {
+                Err(error) if error.kind() == ErrorKind::ContextFull => {
+                    scope.emit(|| EventKind::Retrying { reason: error.to_string() });
+                    return Ok(None);
+                }
+                reply => reply?,
+            },
+        };
+        if reply.usage.is_none() && scope.upwards().any(|scope| scope.agent.parts.budget.counts_tokens()) {
+            scope.warn("the model reported no token counts, so this call is missing from the budget");
+        }
+        scope.count_model_call(reply.usage);
+        scope.emit(|| EventKind::Replied {
+            text: reply.message.text(),
+            usage: reply.usage,
+            truncated: reply.truncated,
+        });
+        Ok(Some(reply))
+    }
+}

@@ -1,0 +1,240 @@
+//! One agent's turn as a place in the tree of managers and managed agents: events and spending go up it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use smolith_core::task::Assignment;
+
+use super::{Flow, Parent, Stop, now};
+use crate::journal::Recorder;
+use crate::{Agent, Approval, Event, EventKind, File, Result, Spent, UnknownCall, Usage};
+
+/// Receives the events of an agent and of those that it manages.
+pub type Listener = Arc<dyn Fn(&Event) + Send + Sync>;
+
+pub(crate) struct Scope {
+    pub agent: Agent,
+    pub task: Arc<Assignment>,
+    pub(super) parent: Option<Parent>,
+    /// Tells this turn from all others in the tree. It is empty at the top.
+    path: String,
+    name: Option<Arc<str>>,
+    listener: Option<Listener>,
+    step: AtomicU32,
+    started: Instant,
+    spent: Mutex<Spent>,
+    news: Mutex<Vec<String>>,
+    shared: Arc<Shared>,
+}
+
+/// What the whole tree has once.
+struct Shared {
+    turn: u32,
+    recorder: Option<Recorder>,
+    results: Mutex<Results>,
+    /// Each running tool holds it for reading, so that a pause can wait for them all.
+    running_tools: tokio::sync::RwLock<()>,
+}
+
+/// What a turn leaves besides its answer.
+#[derive(Clone, Default)]
+pub(super) struct Results {
+    pub files: BTreeMap<String, File>,
+    pub approvals: Vec<Approval>,
+    pub unknown_calls: Vec<UnknownCall>,
+}
+
+impl Scope {
+    pub fn new(
+        agent: &Agent,
+        task: Arc<Assignment>,
+        listener: Option<Listener>,
+        parent: Option<Parent>,
+        recorder: Option<Recorder>,
+        turn: u32,
+    ) -> Self {
+        let shared = parent.as_ref().map(|parent| parent.scope().shared.clone()).unwrap_or_else(|| {
+            let turn = recorder.as_ref().map_or(turn, Recorder::turn);
+            Arc::new(Shared { turn, recorder, results: Mutex::default(), running_tools: Default::default() })
+        });
+        Self {
+            agent: agent.clone(),
+            task,
+            path: parent.as_ref().map(Parent::next_path).unwrap_or_default(),
+            parent,
+            name: agent.name().map(Arc::from),
+            listener,
+            step: AtomicU32::new(0),
+            started: Instant::now(),
+            spent: Mutex::default(),
+            news: Mutex::default(),
+            shared,
+        }
+    }
+
+    /// This scope, then its manager's, and so on to the top.
+    pub(super) fn upwards(&self) -> impl Iterator<Item = &Scope> {
+        std::iter::successors(Some(self), |scope| scope.parent.as_ref().map(Parent::scope))
+    }
+
+    pub(super) fn depth(&self) -> usize {
+        self.upwards().count() - 1
+    }
+
+    pub(super) fn path(&self) -> &str {
+        &self.path
+    }
+
+    pub(super) fn set_step(&self, number: u32) {
+        self.step.store(number, Ordering::Relaxed);
+    }
+
+    /// Names the current step within the tree: `3`, or `3.0-1` for the first step under the call `3.0`.
+    pub(super) fn step_id(&self) -> String {
+        format!("{}{}", self.path, self.step.load(Ordering::Relaxed))
+    }
+
+    pub(super) fn results(&self) -> MutexGuard<'_, Results> {
+        self.shared.results.lock()
+    }
+
+    pub(super) fn running_tools(&self) -> &tokio::sync::RwLock<()> {
+        &self.shared.running_tools
+    }
+
+    /// Tells the model this before its next step.
+    pub(super) fn tell_model(&self, text: String) {
+        self.news.lock().push(text);
+    }
+
+    pub(super) fn take_news(&self) -> Vec<String> {
+        std::mem::take(&mut self.news.lock())
+    }
+}
+
+/// Events.
+impl Scope {
+    /// Makes an event, if anybody would receive it, and sends it to the listeners and the journal.
+    pub(super) fn emit(&self, kind: impl FnOnce() -> EventKind) {
+        if self.recorder().is_none() && self.upwards().all(|scope| scope.listener.is_none()) {
+            return;
+        }
+        let event = self.event(kind());
+        if let Some(recorder) = self.recorder() {
+            recorder.note_event(&event);
+        }
+        self.publish(&event);
+    }
+
+    pub(super) fn warn(&self, text: &str) {
+        self.emit(|| EventKind::Warning { text: text.to_owned() });
+    }
+
+    pub(super) fn event(&self, kind: EventKind) -> Event {
+        let mut event = Event::new(now(), self.shared.turn, self.step.load(Ordering::Relaxed), kind);
+        event.agent = self.name.clone();
+        event.parent = self.parent.as_ref().map(Parent::call_id);
+        event
+    }
+
+    pub(super) fn publish(&self, event: &Event) {
+        self.upwards().flat_map(|scope| &scope.listener).for_each(|listener| listener(event));
+    }
+}
+
+/// The record. Without a journal nothing is recorded, and nothing is recalled.
+impl Scope {
+    pub fn recorder(&self) -> Option<&Recorder> {
+        self.shared.recorder.as_ref()
+    }
+
+    pub(super) fn has_recorded(&self, key: &str) -> bool {
+        self.recorder().is_some_and(|recorder| recorder.has(key))
+    }
+
+    pub(super) fn recall<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        self.recorder().map_or(Ok(None), |recorder| recorder.recall(key))
+    }
+
+    /// Adds to the next [`commit`](Self::commit).
+    pub(super) fn record(&self, key: String, value: &impl Serialize) {
+        if let Some(recorder) = self.recorder() {
+            recorder.note(&key, value);
+        }
+    }
+
+    /// Writes all that was recorded so far, at once.
+    pub(super) async fn commit(&self) -> Result<()> {
+        let Some(recorder) = self.recorder() else { return Ok(()) };
+        let mut total = Spent::default();
+        for scope in self.upwards() {
+            total = scope.spent();
+            recorder.note(&format!("spent/{}", scope.path), &total);
+        }
+        recorder.commit(total).await
+    }
+}
+
+/// Spending.
+impl Scope {
+    pub(super) fn spent(&self) -> Spent {
+        let mut spent = *self.spent.lock();
+        spent.seconds += self.started.elapsed().as_secs_f64();
+        spent
+    }
+
+    pub(super) fn has_spent(&self) -> bool {
+        self.spent.lock().seconds > 0.0
+    }
+
+    /// Takes up what the turn had spent and left when it stopped.
+    pub(super) fn restore_spending(&self) -> Result<()> {
+        let Some(recorder) = self.recorder().filter(|recorder| !recorder.is_replay()) else { return Ok(()) };
+        *self.spent.lock() = recorder.recall(&format!("spent/{}", self.path))?.unwrap_or_default();
+        if self.parent.is_none() {
+            let files =
+                recorder.recall_files()?.into_iter().map(|file| (file.name().to_owned(), file)).collect();
+            let unknown_calls = recorder.recall_all("unknown/")?.into_iter().map(|(_, call)| call).collect();
+            *self.results() = Results { files, approvals: Vec::new(), unknown_calls };
+        }
+        Ok(())
+    }
+
+    pub(super) fn time_left(&self) -> Option<Duration> {
+        self.agent.parts.budget.time_left(&self.spent())
+    }
+
+    pub(super) fn check_model_budget(&self) -> Flow<()> {
+        self.check_budgets(|scope| scope.agent.parts.budget.bars_model_call(&scope.spent()))
+    }
+
+    pub(super) fn count_model_call(&self, usage: Option<Usage>) {
+        let prices = self.upwards().find_map(|scope| scope.agent.parts.budget.own_prices());
+        for scope in self.upwards() {
+            let mut spent = scope.spent.lock();
+            spent.model_calls += 1;
+            spent.usage += usage.unwrap_or_default();
+            spent.cost += prices.zip(usage).map_or(0.0, |(prices, usage)| prices.of(usage));
+        }
+    }
+
+    /// Counts a tool call, unless a budget forbids it.
+    pub(super) fn count_tool_call(&self) -> Flow<()> {
+        // One lock for the tree, so that parallel calls cannot both take the last one.
+        let _alone = self.results();
+        self.check_budgets(|scope| scope.agent.parts.budget.bars_tool_call(&scope.spent.lock()))?;
+        self.upwards().for_each(|scope| scope.spent.lock().tool_calls += 1);
+        Ok(())
+    }
+
+    /// The topmost budget that `bars` the work decides, since it ends the most.
+    fn check_budgets(&self, bars: impl Fn(&Scope) -> Option<crate::Limit>) -> Flow<()> {
+        let barred = self.upwards().filter_map(|scope| Some(Stop::OverBudget(bars(scope)?, scope.depth())));
+        barred.last().map_or(Ok(()), Err)
+    }
+}

@@ -1,0 +1,232 @@
+//! The durable record of runs. `docs/journal.md` describes the format.
+
+mod recorder;
+mod replay;
+#[cfg(feature = "journal")]
+mod sqlite;
+#[cfg_attr(not(feature = "journal"), allow(dead_code))]
+mod store;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+
+pub(crate) use recorder::Recorder;
+pub use replay::Replay;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use store::Store;
+
+use crate::{Approval, Decision, Error, ErrorKind, Event, EventKind, File, Result, Spent, Value};
+
+const MAX_ID_BYTES: usize = 100;
+
+/// A database of runs, which many processes can share. Clones share its connection.
+#[derive(Clone)]
+pub struct Journal {
+    store: Arc<dyn Store>,
+}
+
+/// A run in a [`Journal`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunInfo {
+    /// Its id.
+    pub id: String,
+    /// The start of its first task.
+    pub task: String,
+    /// How its last turn stands.
+    pub status: Status,
+    /// How many tasks it was given.
+    pub turns: u32,
+    /// When it began, in seconds since 1970.
+    pub created: f64,
+    /// When it was last written.
+    pub updated: f64,
+    /// What its last turn has spent.
+    pub spent: Spent,
+    /// How many events it has.
+    pub events: u64,
+}
+
+/// How a run's last turn stands. All but a running one can be resumed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// A process is driving it.
+    Running,
+    /// That process died.
+    Interrupted,
+    /// It waits for an approval.
+    Paused,
+    /// It has its answer.
+    Answered,
+    /// It has a best-effort answer.
+    OutOfSteps,
+    /// A budget ended it.
+    OverBudget,
+    /// The user stopped it.
+    Cancelled,
+    /// An error ended it.
+    Failed,
+}
+
+impl Journal {
+    /// Opens the SQLite file at `location`, making it if need be, readable by this user only.
+    /// This needs the feature `journal`.
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        let location = location.as_ref();
+        #[cfg(feature = "journal")]
+        return Ok(Self { store: Arc::new(sqlite::Sqlite::open(location)?) });
+        #[cfg(not(feature = "journal"))]
+        Err(Error::config(format!(
+            "cannot open {}: build smolith with the feature `journal`",
+            location.display()
+        )))
+    }
+
+    /// All runs, the most recently active first.
+    pub async fn runs(&self) -> Result<Vec<RunInfo>> {
+        let mut runs = Vec::new();
+        for summary in self.store.summaries(None).await? {
+            runs.push(self.with_liveness(decode(summary.as_bytes())?).await?);
+        }
+        Ok(runs)
+    }
+
+    /// The run `id`.
+    pub async fn run(&self, id: &str) -> Result<RunInfo> {
+        self.with_liveness(self.stored_run(id).await?.ok_or_else(|| no_such_run(id))?).await
+    }
+
+    /// The run's events from number `from` on; the first has the number 0. Streamed text and printed output
+    /// are not among them: the reply and the finished step hold those whole.
+    pub async fn events(&self, id: &str, from: u64) -> Result<Vec<Event>> {
+        self.store.events(id, from).await?.iter().map(|event| decode(event.as_bytes())).collect()
+    }
+
+    /// The answer of the run's last turn, if it has one.
+    pub async fn answer(&self, id: &str) -> Result<Option<Value>> {
+        self.entry(id, &format!("turn/{}/answer", self.run(id).await?.turns)).await
+    }
+
+    /// The newest version of each file that the run's code made or changed.
+    pub async fn files(&self, id: &str) -> Result<Vec<File>> {
+        let mut files = BTreeMap::new();
+        for turn in 1..=self.run(id).await?.turns {
+            files.extend(self.store.entries(id, &format!("turn/{turn}/file/")).await?);
+        }
+        files.into_iter().map(|(name, data)| File::shared(name, data)).collect()
+    }
+
+    /// The approvals that the run waits for.
+    pub async fn approvals(&self, id: &str) -> Result<Vec<Approval>> {
+        let turn = self.run(id).await?.turns;
+        let decided = self.store.entries(id, &format!("turn/{turn}/decision/")).await?;
+        let asked = self.store.entries(id, &format!("turn/{turn}/approval/")).await?;
+        let open = asked.iter().filter(|(asked, _)| decided.iter().all(|(decided, _)| decided != asked));
+        open.map(|(_, approval)| decode(approval)).collect()
+    }
+
+    /// Decides one of a paused run's [`approvals`](Self::approvals). Resume the run to act on it.
+    pub async fn decide(&self, id: &str, approval: &str, decision: Decision) -> Result<()> {
+        let recorder = Recorder::open(self, id).await?;
+        let result = async {
+            let open = self.approvals(id).await?;
+            let Some(asked) = open.iter().find(|open| open.id == approval) else {
+                let open: Vec<_> = open.iter().map(|open| open.id.as_str()).collect();
+                return Err(Error::config(format!(
+                    "the run {id:?} does not wait for {approval:?}. It waits for {open:?}"
+                )));
+            };
+            match (&decision, &asked.tool) {
+                (Decision::Defer, _) => return Ok(()),
+                (Decision::Edit(input), Some(_)) if !input.is_object() => {
+                    return Err(Error::config(
+                        "edited arguments must be a JSON object, with every argument in it",
+                    ));
+                }
+                _ => recorder.note(&format!("decision/{approval}"), &decision),
+            }
+            let decided = EventKind::ApprovalDecided { id: approval.to_owned(), decision };
+            recorder.note_event(&Event::new(crate::driver::now(), recorder.turn(), 0, decided));
+            recorder.commit(recorder.spent()).await
+        };
+        let result = result.await;
+        recorder.release().await;
+        result
+    }
+
+    /// Removes a run for good.
+    pub async fn delete(&self, id: &str) -> Result<()> {
+        self.store.summaries(Some(id)).await?.pop().ok_or_else(|| no_such_run(id))?;
+        let claim = self.store.claim(id).await?;
+        let deleted = claim.delete().await;
+        claim.release().await;
+        deleted
+    }
+
+    async fn stored_run(&self, id: &str) -> Result<Option<RunInfo>> {
+        self.store.summaries(Some(id)).await?.first().map(|summary| decode(summary.as_bytes())).transpose()
+    }
+
+    /// A process that dies cannot write that it did.
+    async fn with_liveness(&self, mut run: RunInfo) -> Result<RunInfo> {
+        if run.status == Status::Running && !self.store.is_claimed(&run.id).await? {
+            // It may have ended since it was read.
+            run = self.stored_run(&run.id).await?.unwrap_or(run);
+            if run.status == Status::Running {
+                run.status = Status::Interrupted;
+            }
+        }
+        Ok(run)
+    }
+
+    async fn entry<T: DeserializeOwned>(&self, id: &str, key: &str) -> Result<Option<T>> {
+        let entries = self.store.entries(id, key).await?;
+        entries.iter().find(|(rest, _)| rest.is_empty()).map(|(_, value)| decode(value)).transpose()
+    }
+}
+
+#[doc(hidden)]
+impl Journal {
+    /// What the command keeps with a run so that it can build the same agent again. It must hold no key.
+    pub async fn setup(&self, id: &str) -> Result<Option<crate::Json>> {
+        self.entry(id, "setup").await
+    }
+}
+
+impl std::fmt::Debug for Journal {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Journal").finish_non_exhaustive()
+    }
+}
+
+/// A fresh id for a run.
+#[doc(hidden)]
+pub fn new_id() -> String {
+    uuid::Uuid::new_v4().simple().to_string().chars().take(12).collect()
+}
+
+fn check_id(id: &str) -> Result<()> {
+    if id.is_empty() || id.len() > MAX_ID_BYTES || id.contains(char::is_control) {
+        return Err(Error::config(format!(
+            "{id:?} cannot be a run's id: use 1 to {MAX_ID_BYTES} bytes of plain text"
+        )));
+    }
+    Ok(())
+}
+
+fn no_such_run(id: &str) -> Error {
+    Error::config(format!("the journal has no run {id:?}: `smolith runs` lists those that it has"))
+}
+
+fn decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T> {
+    serde_json::from_slice(stored).map_err(|error| {
+        Error::new(
+            ErrorKind::Journal,
+            format!("a record of this run is damaged ({error}): delete the run, or restore a backup"),
+        )
+    })
+}

@@ -1,0 +1,65 @@
+//! What a database has to do to hold a journal. It keeps bytes and text, and reads neither.
+
+use bytes::Bytes;
+
+use crate::{BoxFuture, Error, ErrorKind, Result};
+
+/// The version of what is stored: the tables, the keys and the JSON under them.
+pub(super) const FORMAT: u32 = 1;
+
+pub(super) trait Store: Send + Sync {
+    /// The sole right to write the run `id`, which need not exist yet. Fails with [`claimed`] if somebody has it.
+    fn claim<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Box<dyn Claim>>>;
+
+    /// Whether a live process has claimed the run.
+    fn is_claimed<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<bool>>;
+
+    /// The summary of the run `id`, or of all runs with the most recently written first.
+    fn summaries<'a>(&'a self, id: Option<&'a str>) -> BoxFuture<'a, Result<Vec<String>>>;
+
+    /// The run's entries whose keys start with `prefix`, without it.
+    fn entries<'a>(&'a self, id: &'a str, prefix: &'a str) -> BoxFuture<'a, Result<Vec<(String, Bytes)>>>;
+
+    /// The run's events from number `from` on, in order. The first has the number 0.
+    fn events<'a>(&'a self, id: &'a str, from: u64) -> BoxFuture<'a, Result<Vec<String>>>;
+}
+
+/// The right to write one run. It ends with [`release`](Self::release), when dropped, or with its process.
+pub(super) trait Claim: Send + Sync {
+    /// Writes all of `batch` or none of it, and nothing once the claim is lost. A batch may be written twice.
+    fn write(&self, batch: Batch) -> BoxFuture<'_, Result<()>>;
+
+    /// Removes the run with its entries and events.
+    fn delete(&self) -> BoxFuture<'_, Result<()>>;
+
+    /// Gives up the claim, so that by its return another process can take it.
+    fn release(&self) -> BoxFuture<'_, ()>;
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Batch {
+    /// Replaces the run's summary.
+    pub summary: String,
+    /// When this was, in seconds since 1970.
+    pub updated: f64,
+    /// In order: a later one replaces an earlier one of the same key, and `None` removes it.
+    pub entries: Vec<(String, Option<Bytes>)>,
+    /// Events with their numbers.
+    pub events: Vec<(u64, String)>,
+    /// Whether the batch must survive a loss of power, and not only the end of the process.
+    pub durable: bool,
+}
+
+pub(super) fn claimed(id: &str) -> Error {
+    Error::new(
+        ErrorKind::Journal,
+        format!("the run {id:?} is being driven elsewhere: wait for that to end, or stop it"),
+    )
+}
+
+pub(super) fn too_new(place: &str, format: i64) -> Error {
+    let message = format!(
+        "the journal {place} has format {format}, and this smolith reads up to {FORMAT}: upgrade smolith"
+    );
+    Error::new(ErrorKind::Journal, message)
+}

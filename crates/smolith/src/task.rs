@@ -1,0 +1,133 @@
+//! What the user asks, and what comes with it.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use smolith_core::settings::{Settings, Style};
+use smolith_core::task::Assignment;
+use smolith_core::toolbox::is_identifier;
+use tokio::io::AsyncReadExt;
+
+use crate::agent::Check;
+use crate::{Error, File, Json, Media, Result, Value};
+
+/// Files are copied into the workspace and the journal; larger data is better read in place.
+const MAX_FILE_MB: u64 = 512;
+
+/// A task for an agent. Plain text converts into one.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Task {
+    assignment: Assignment,
+    paths: Vec<PathBuf>,
+    pub(crate) check: Option<Check>,
+}
+
+impl Task {
+    /// A task of text alone.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { assignment: Assignment { text: text.into(), ..Assignment::default() }, ..Self::default() }
+    }
+
+    /// Copies the file at `path` into the workspace, and shows the model how it begins.
+    pub fn file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
+    /// As [`file`](Self::file), for one that is already in memory.
+    pub fn attach(mut self, file: File) -> Self {
+        self.assignment.files.push(file);
+        self
+    }
+
+    /// Shows the model an image, a sound or a video.
+    pub fn media(mut self, media: Media) -> Self {
+        self.assignment.media.push(media);
+        self
+    }
+
+    /// Defines a variable for the code. The model is shown only the start of a large value.
+    pub fn variable(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.assignment.variables.push((name.into(), value.into()));
+        self
+    }
+
+    /// Accepts only an answer that [`Value::parse`] can read as a `T`. A wrong one goes back to the model.
+    pub fn output_type<T: DeserializeOwned + JsonSchema>(mut self) -> Self {
+        let parse: fn(&Value) -> Result<(), String> =
+            |answer| answer.parse::<T>().map(drop).map_err(|e| e.to_string());
+        self.check = Some(Arc::new(move |answer, _| parse(answer)));
+        self.output_schema(schemars::schema_for!(T).to_value())
+    }
+
+    /// Accepts only an answer that fits this JSON Schema.
+    pub fn output_schema(mut self, schema: Json) -> Self {
+        self.assignment.answer_schema = Some(schema);
+        self
+    }
+
+    /// Overrides the agent's limit on steps, for this task.
+    pub fn max_steps(mut self, steps: u32) -> Self {
+        self.assignment.max_steps = Some(steps);
+        self
+    }
+
+    /// Reads the files and checks the names.
+    pub(crate) async fn load(self, settings: &Settings) -> Result<Assignment> {
+        let Self { mut assignment, paths, .. } = self;
+        for path in &paths {
+            assignment.files.push(read(path).await?);
+        }
+        let mut names = std::collections::HashSet::new();
+        if let Some(file) = assignment.files.iter().find(|file| !names.insert(file.name())) {
+            return Err(Error::config(format!("two files are named {:?}: rename one", file.name())));
+        }
+        let is_unusable = |name: &str| !is_identifier(name) || settings.toolbox.position(name).is_some();
+        match assignment.variables.iter().find(|(name, _)| settings.style == Style::Code && is_unusable(name))
+        {
+            Some((name, _)) => Err(Error::config(format!(
+                "{name:?} cannot name a variable: use a Python identifier that is not the name of a tool"
+            ))),
+            None => Ok(assignment),
+        }
+    }
+}
+
+async fn read(path: &Path) -> Result<File> {
+    let unreadable =
+        |error| Error::config(format!("cannot read {}: {error}. Give the path of a file", path.display()));
+    let too_large = || {
+        let message = format!(
+            "{} is over {MAX_FILE_MB} MB: grant the executor read access to it instead",
+            path.display()
+        );
+        Error::config(message)
+    };
+    let file = tokio::fs::File::open(path).await.map_err(unreadable)?;
+    if file.metadata().await.map_err(unreadable)?.len() > MAX_FILE_MB << 20 {
+        return Err(too_large());
+    }
+    // A pipe or a device has no length to check beforehand.
+    let mut data = Vec::new();
+    if file.take((MAX_FILE_MB << 20) + 1).read_to_end(&mut data).await.map_err(unreadable)? as u64
+        > MAX_FILE_MB << 20
+    {
+        return Err(too_large());
+    }
+    File::new(path.file_name().unwrap_or_default().to_string_lossy(), data)
+}
+
+impl<T: Into<String>> From<T> for Task {
+    fn from(text: T) -> Self {
+        Self::new(text)
+    }
+}
+
+impl std::fmt::Debug for Task {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Task").field("text", &self.assignment.text).finish_non_exhaustive()
+    }
+}
