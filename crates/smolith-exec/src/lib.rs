@@ -1,5 +1,34 @@
 //! Runs model-written Python in a sandbox.
+//!
+//! One guest, the Python in `guest/`, speaks one protocol on a byte stream. An [`Executor`] is a way to
+//! start it. Read on in this order: `session`, `exchange`, `link`, then `local` or `remote`.
+//!
+//! This crate is a part of `smolith` and has no stable interface of its own: depend on `smolith`.
 
+mod doctor;
+mod exchange;
+mod executor;
+mod frame;
 mod guest;
+mod link;
+#[cfg(unix)]
+mod local;
+mod notices;
+mod options;
+mod policy;
+mod printed;
+mod protocol;
+mod remote;
+mod session;
+mod stop;
 
+pub use doctor::Check;
+pub use executor::Executor;
 pub use guest::guest_installer;
+pub use protocol::read_untrusted;
+
+use smolith_core::{Error, ErrorKind};
+
+fn failure(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Executor, message)
+}

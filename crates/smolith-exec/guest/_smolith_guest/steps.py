@@ -33,6 +33,9 @@ def execute(code: str, namespace: dict[str, Any], sources: dict[str, str]) -> An
     namespace["__sources__"] = sources
     flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     tree: Any = compile(code, name, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
+    if code.count("final_answer") > 1 and "final_answer" in namespace:
+        namespace["__final_answer__"] = namespace["final_answer"]
+        _pin_final_answer(tree)
     last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
     parts = [compile(tree, name, "exec", flags, dont_inherit=True)]
     if last is not None:
@@ -43,6 +46,19 @@ def execute(code: str, namespace: dict[str, Any], sources: dict[str, str]) -> An
 
         return asyncio.run(_await_parts(parts, namespace))
     return [eval(part, namespace) for part in parts][-1]
+
+
+def _pin_final_answer(tree: Any) -> None:
+    """Models often name a variable `final_answer`. Calls of that name still reach the real one."""
+    nodes = [tree]
+    while nodes:
+        node = nodes.pop()
+        if isinstance(node, list):
+            nodes += node
+        elif isinstance(node, _ast.AST):
+            nodes += vars(node).values()
+            if isinstance(node, _ast.Call) and getattr(node.func, "id", None) == "final_answer":
+                node.func.id = "__final_answer__"  # type: ignore[attr-defined]
 
 
 async def _await_parts(parts: list[Any], namespace: dict[str, Any]) -> Any:

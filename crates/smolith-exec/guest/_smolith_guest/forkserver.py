@@ -1,0 +1,136 @@
+"""A Python that has already started, and forks a guest whenever the host asks.
+
+It has one thread and sees no user data. It also cleans up after a host that was killed.
+`server.rs` describes its requests.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import _struct  # type: ignore[import-not-found]
+import gc
+import os
+import select
+import site
+import sys
+
+from . import confine, worker
+from .channel import PROTOCOL, Channel
+from .workspace import remove_tree
+
+_REQUEST = _struct.Struct("<BQ")
+_SPAWN, _REAP, _REMOVE = 0, 1, 2
+
+
+def main() -> None:
+    prefix, host = sys.argv[1], int(sys.argv[2])
+    os.closerange(3, 1 << 20 if sys.platform == "linux" else 1 << 12)
+    sys.argv[1:] = sys.orig_argv[1:] = []
+    if sys.platform == "linux":
+        confine.load_libc()
+    control = _socket.socket(fileno=0)
+    # A process that the host forked may keep the socket open after the host's death.
+    watched = [0, *_watch(host)]
+    Channel(0, 0).send("hello", {"protocol": PROTOCOL, "pid": os.getpid(), "python": _installation()})
+    gc.freeze()
+    server = Server(prefix)
+    try:
+        while os.getppid() == host:
+            pause = 0.005 if server.dying else None if len(watched) > 1 else 0.25
+            if 0 in select.select(watched, [], [], pause)[0]:
+                request, extra, _, _ = control.recvmsg(_REQUEST.size, _socket.CMSG_SPACE(8))
+                if not request:
+                    break
+                passed = [descriptor for *_, data in extra for descriptor in memoryview(data).cast("i")]
+                server.obey(*_REQUEST.unpack(request), passed)
+            server.bury(os.WNOHANG)
+    finally:
+        server.close()
+
+
+def _watch(pid: int) -> list[int]:
+    try:
+        return [os.pidfd_open(pid)]
+    except (AttributeError, OSError):
+        return []
+
+
+def _installation() -> dict[str, object]:
+    """Where this Python lives. Folders that `.pth` files add are left out: they may be the user's project."""
+    standard = os.path.dirname(os.__file__)
+    folders = [standard, *(folder for folder in sys.path if folder.endswith("lib-dynload"))]
+    folders += site.getsitepackages() + [site.getusersitepackages()] * bool(site.ENABLE_USER_SITE)
+    return {
+        "executable": sys.executable,
+        "prefixes": [sys.prefix, sys.base_prefix],
+        "folders": folders,
+    }
+
+
+class Server:
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+        self._guests: dict[int, int] = {}
+        # Killed, and not yet reaped.
+        self.dying: set[int] = set()
+
+    def obey(self, kind: int, number: int, passed: list[int]) -> None:
+        if kind == _SPAWN:
+            self._spawn(number, passed)
+        elif kind == _REAP and number in self._guests:
+            pid = self._kill(number)
+            if passed:
+                status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+                try:
+                    os.write(passed[0], _struct.pack("<i", status))
+                except OSError:
+                    pass  # The host stopped waiting.
+            else:
+                self.dying.add(pid)
+        elif kind == _REMOVE:
+            self.bury(0)
+            remove_tree(f"{self._prefix}{number}")
+        for descriptor in passed:
+            os.close(descriptor)
+
+    def _spawn(self, number: int, passed: list[int]) -> None:
+        try:
+            pid = os.fork()
+        except OSError:
+            return  # The host sees the guest's stream close.
+        if pid:
+            self._guests[number] = pid
+            return
+        try:
+            os.setsid()
+            confine.die_with_parent()
+            # Descriptor 3 watches the host.
+            os.closerange(3, min(passed))
+            for descriptor in passed:
+                os.set_inheritable(descriptor, False)
+            worker.serve(passed[0], passed[0], passed[1] if passed[1:] else None)
+        finally:
+            os._exit(1)
+
+    def _kill(self, number: int) -> int:
+        pid = self._guests.pop(number)
+        for target in (-pid, pid):
+            try:
+                os.kill(target, _signal.SIGKILL)
+            except OSError:
+                continue
+        return pid
+
+    def bury(self, how: int) -> None:
+        for pid in list(self.dying):
+            if os.waitpid(pid, how)[0]:
+                self.dying.remove(pid)
+
+    def close(self) -> None:
+        self.dying.update([self._kill(number) for number in list(self._guests)])
+        self.bury(0)
+        folder, start = os.path.split(self._prefix)
+        for name in os.listdir(folder):
+            if name.startswith(start):
+                remove_tree(os.path.join(folder, name))

@@ -1,0 +1,96 @@
+"""Stops the model's code when the host says so, without losing its variables.
+
+The host repeats the signal until the step ends, and kills the guest if it does not.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _thread
+import sys
+
+from . import channel
+from .steps import STEP
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from types import FrameType
+    from typing import Any, NoReturn
+
+count = 0
+# An interrupt came while a frame was being sent or read.
+is_due = False
+
+
+class Interrupted(KeyboardInterrupt):
+    pass
+
+
+def reset() -> None:
+    global count
+    count = 0
+    _signal.signal(_signal.SIGINT, _on_signal)
+
+
+def interruptible(work: Callable[..., Any], *arguments: Any) -> Any:
+    """Only what runs below this frame is interrupted."""
+    global is_due
+    try:
+        return work(*arguments)
+    finally:
+        is_due = False
+
+
+def check() -> None:
+    """Raises if the step is being stopped."""
+    global is_due
+    if count:
+        is_due = False
+        raise Interrupted
+
+
+def unwind(error: BaseException) -> NoReturn:
+    """Raises `error`, and again from inside the model's `except` block if that catches it."""
+
+    def again(frame: FrameType, event: str, argument: object) -> Any:
+        if event == "line":
+            raise error
+        return again
+
+    sys.settrace(lambda *_: None)
+    for frame in _stack(sys._getframe()):
+        if frame.f_code.co_filename.startswith(STEP):
+            frame.f_trace = again
+    raise error
+
+
+def stop_other_threads() -> None:
+    """Threads that still run the model's code would slow every later step."""
+    for thread, top in sys._current_frames().items():
+        files = {frame.f_code.co_filename for frame in _stack(top)}
+        is_busy = any(file.startswith(STEP) for file in files) and f"<{channel.__name__}>" not in files
+        if is_busy and thread != _thread.get_ident():
+            import ctypes
+
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
+
+
+def _on_signal(number: int, top: FrameType | None) -> None:
+    global count, is_due
+    frames = list(_stack(top))
+    if not any(frame.f_code is interruptible.__code__ for frame in frames):
+        return
+    count += 1
+    if any(frame.f_globals is vars(channel) for frame in frames):
+        is_due = True
+        return
+    if count > 2:
+        unwind(Interrupted())
+    raise Interrupted
+
+
+def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame is not None:
+        yield frame
+        frame = frame.f_back

@@ -1,0 +1,259 @@
+"""Pickles what `pickle` leaves out: the functions and classes that the code defined, and modules.
+
+These pickles are read by a guest only, never by the host.
+"""
+
+from __future__ import annotations
+
+import _pickle
+import io
+import marshal
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+_Function = type(lambda: None)
+_Code = type((lambda: None).__code__)
+_Cell: Any = type((lambda value: lambda: value)(None).__closure__[0])  # type: ignore[index]
+_Module = type(sys)
+_MappingProxy: Any = type(vars(type))
+_FUNCTION_FIELDS = ("__defaults__", "__kwdefaults__", "__dict__", "__qualname__", "__module__", "__doc__")
+_FUNCTION_FIELDS += ("__annotations__",)  # type: ignore[assignment]
+_SLOTS = ("member_descriptor", "getset_descriptor")
+
+# Set by the worker: the tools by name.
+tools: Callable[[], dict[str, Any]]
+
+
+class Pickler(_pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is _Function:
+            if tools().get(value.__name__) is value:
+                return _tool, (value.__name__,)
+            return NotImplemented if _is_importable(value) else _reduce_function(value)
+        if isinstance(value, type):
+            return NotImplemented if _is_importable(value) else _reduce_class(value)
+        if isinstance(value, _Module):
+            return _module, (value.__name__,)
+        if (reduce := _REDUCERS.get(kind)) is not None:
+            return reduce(value)
+        if isinstance(value, io.IOBase) and value.closed:
+            return _closed_file, ()
+        if (reduce := _LIBRARY_REDUCERS.get((kind.__module__, kind.__name__))) is not None:
+            return reduce(value)
+        return NotImplemented
+
+
+def _is_importable(value: Any) -> bool:
+    if value.__module__ == "builtins" and isinstance(value, type):
+        return True
+    found: Any = sys.modules.get(value.__module__) if value.__module__ != "__main__" else None
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value or (isinstance(value, type) and not value.__flags__ & 1 << 9)
+
+
+def _tool(name: str) -> Any:
+    return tools().get(name)
+
+
+def _module(name: str) -> Any:
+    __import__(name)
+    return sys.modules[name]
+
+
+def _attribute(module: str, name: str) -> Any:
+    return getattr(_module(module), name)
+
+
+def _closed_file() -> Any:
+    with open(os.devnull) as file:
+        return file
+
+
+def _code(version: int, data: bytes) -> Any:
+    if version != sys.hexversion >> 16:
+        raise ValueError("the function was compiled by another version of Python")
+    return marshal.loads(data)
+
+
+def _reduce_function(function: Any) -> tuple[Any, ...]:
+    scope = function.__globals__
+    home = scope.get("__name__")
+    if not (home == "__main__" or getattr(sys.modules.get(home), "__dict__", None) is scope):
+        # Generated code, as in a named tuple, has a small scope of its own.
+        home = {name: scope[name] for name in function.__code__.co_names if name in scope}
+    fields = {name: getattr(function, name) for name in _FUNCTION_FIELDS}
+    # Cells are made empty and filled afterwards, since a closure may hold its own function.
+    cells = function.__closure__ or ()
+    made = (function.__code__, home, function.__name__, tuple(_Shell.of(cell) for cell in cells))
+    contents = [(at, cell.cell_contents) for at, cell in enumerate(cells) if cell != _Cell()]
+    return _function, made, (fields, contents), None, None, _fill_function
+
+
+class _Shell:
+    """Stands for a cell, so that functions that shared one still do."""
+
+    known: dict[int, _Shell] = {}  # noqa: RUF012
+
+    @classmethod
+    def of(cls, cell: Any) -> _Shell:
+        return cls.known.setdefault(id(cell), cls())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _empty_cell, ()
+
+
+def _empty_cell() -> Any:
+    return _Cell()
+
+
+def _function(code: Any, home: Any, name: str, cells: tuple[Any, ...]) -> Any:
+    scope = vars(_module(home)) if isinstance(home, str) else home
+    return _Function(code, scope, name, None, cells or None)
+
+
+def _fill_function(function: Any, state: Any) -> None:
+    fields, contents = state
+    _fill(function, fields)
+    for at, content in contents:
+        function.__closure__[at].cell_contents = content
+
+
+def _reduce_class(kind: Any) -> tuple[Any, ...]:
+    body = {name: field for name, field in vars(kind).items() if type(field).__name__ not in _SLOTS}
+    body.pop("_abc_impl", None)
+    first = {name: body.pop(name) for name in ("__module__", "__slots__", "__doc__") if name in body}
+    first["__qualname__"] = kind.__qualname__
+    if hasattr(kind, "_member_map_"):
+        members = {name: member._value_ for name, member in kind.__members__.items()}
+        extras = {name: _own_fields(member) for name, member in kind.__members__.items()}
+        is_methodical = (_Function, property, classmethod, staticmethod)
+        methods = {
+            name: field
+            for name, field in body.items()
+            if isinstance(field, is_methodical) and name not in members and "_new" not in name
+        }
+        made = (type(kind), kind.__name__, kind.__bases__, first, members)
+        return _enum, made, (methods, extras), None, None, _fill_enum
+    if type(kind).__name__ == "_TypedDictMeta":
+        return _typed_dict, (type(kind), kind.__name__, first), body, None, None, _fill
+    if "__orig_bases__" in body:
+        first["__orig_bases__"] = body.pop("__orig_bases__")
+    return _class, (type(kind), kind.__name__, kind.__bases__, first), body, None, None, _fill
+
+
+def _own_fields(member: Any) -> dict[str, Any]:
+    return {name: field for name, field in vars(member).items() if not name.startswith("_")}
+
+
+def _class(metaclass: Any, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
+    namespace = metaclass.__prepare__(name, bases)
+    for key, field in body.items():
+        namespace[key] = field
+    return metaclass(name, bases, namespace)
+
+
+def _typed_dict(metaclass: Any, name: str, body: dict[str, Any]) -> Any:
+    return metaclass(name, (), body)
+
+
+def _enum(metaclass: Any, name: str, bases: Any, body: dict[str, Any], members: dict[str, Any]) -> Any:
+    return _class(metaclass, name, bases, body | members)
+
+
+def _fill(target: Any, fields: dict[str, Any]) -> None:
+    for name, field in fields.items():
+        setattr(target, name, field)
+
+
+def _fill_enum(kind: Any, state: Any) -> None:
+    methods, extras = state
+    _fill(kind, methods)
+    for name, fields in extras.items():
+        vars(kind[name]).update(fields)
+
+
+def _mapping_proxy(fields: dict[Any, Any]) -> Any:
+    return _MappingProxy(fields)
+
+
+def _reduce_sentinel(value: Any) -> tuple[Any, ...]:
+    """`dataclasses` compares its markers by identity."""
+    name = next(name for name, field in vars(sys.modules["dataclasses"]).items() if field is value)
+    return _attribute, ("dataclasses", name)
+
+
+def _cached(function: Any, options: dict[str, Any]) -> Any:
+    return _module("functools").lru_cache(**options)(function)
+
+
+def _cached_property(function: Any, name: str) -> Any:
+    made = _module("functools").cached_property(function)
+    made.attrname = name
+    return made
+
+
+def _type_variable(name: str) -> Any:
+    return _module("typing").TypeVar(name)
+
+
+def _new_lock(name: str) -> Any:
+    return getattr(_module("threading"), name)()
+
+
+_REDUCERS: dict[type, Callable[[Any], Any]] = {
+    _Code: lambda code: (_code, (sys.hexversion >> 16, marshal.dumps(code, 2))),
+    _MappingProxy: lambda proxy: (_mapping_proxy, (dict(proxy),)),
+    property: lambda field: (property, (field.fget, field.fset, field.fdel, field.__doc__)),
+    classmethod: lambda method: (classmethod, (method.__func__,)),
+    staticmethod: lambda method: (staticmethod, (method.__func__,)),
+}
+_SENTINELS = ("_FIELD_BASE", "_MISSING_TYPE", "_HAS_DEFAULT_FACTORY_CLASS", "_KW_ONLY_TYPE")
+_LIBRARY_REDUCERS: dict[tuple[str, str], Callable[[Any], Any]] = {
+    **{("dataclasses", name): _reduce_sentinel for name in _SENTINELS},
+    ("functools", "_lru_cache_wrapper"): lambda cached: (
+        NotImplemented if _is_importable(cached) else (_cached, (cached.__wrapped__, cached.cache_parameters()))
+    ),
+    ("functools", "cached_property"): lambda field: (_cached_property, (field.func, field.attrname)),
+    ("typing", "TypeVar"): lambda variable: (_type_variable, (variable.__name__,)),
+    ("typing", "ForwardRef"): lambda reference: (type(reference), (reference.__forward_arg__,)),
+    ("_thread", "lock"): lambda _: (_new_lock, ("Lock",)),
+    ("_thread", "RLock"): lambda _: (_new_lock, ("RLock",)),
+}
+
+
+class Dump:
+    """Pickles values one after another. They stay apart, yet what they share is still shared when read back."""
+
+    def __init__(self) -> None:
+        _Shell.known = {}
+        self._stream = io.BytesIO()
+        self._buffers: list[Any] = []
+        self._pickler = Pickler(self._stream, 5, buffer_callback=self._keep_aside)
+
+    def _keep_aside(self, buffer: Any) -> bool:
+        is_small = memoryview(buffer).nbytes < 1 << 16
+        if not is_small:
+            self._buffers.append(buffer.raw())
+        return is_small
+
+    def add(self, value: object) -> list[Any]:
+        """The pickle, then its large buffers, which are not copied. After an error this dump is spoilt."""
+        self._pickler.dump(value)
+        pieces = [self._stream.getvalue(), *self._buffers]
+        self._stream.seek(0)
+        self._stream.truncate()
+        self._buffers.clear()
+        return pieces
+
+
+def reader(values: list[list[Any]]) -> Callable[[], Any]:
+    """Each call of the result reads the next of the values that one `Dump` wrote."""
+    stream = io.BytesIO(b"".join(pieces[0] for pieces in values))
+    return _pickle.Unpickler(stream, buffers=[buffer for pieces in values for buffer in pieces[1:]]).load

@@ -1,0 +1,171 @@
+"""Saves the interpreter's state as named parts, and brings it back in another process.
+
+| Part | Holds |
+|---|---|
+| `index` | The format, the variables in order, the files and folders, and what could not be saved |
+| `chance` | The random generators |
+| `source/<step n>` | A step's code, for tracebacks |
+| `variable/NAME/N` | A variable's pickle (0) and its large buffers |
+| `file/PATH` | A file of the workspace |
+"""
+
+from __future__ import annotations
+
+import _pickle
+import os
+import sys
+from binascii import crc32
+
+from . import pickling, workspace
+from .records import Record
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .worker import Worker
+
+_FORMAT = 1
+
+
+class State:
+    def __init__(self, worker: Worker) -> None:
+        self._worker = worker
+        self._files = workspace.Changes(worker.root)
+        self._digests: dict[str, object] = {}
+        self._unpicklable: set[str] = set()
+        pickling.tools = lambda: worker.tools.functions
+
+    def checkpoint(self, whole: bool) -> tuple[dict[str, Any], list[str]]:
+        """The parts that changed, or the `whole` state, and the names of the parts that are gone."""
+        if whole:
+            self._digests = {}
+        worker = self._worker
+        changed: dict[str, Any] = {}
+        digests = {name: digest for name, digest in self._digests.items() if name.startswith("source/")}
+        room = worker.channel.limit - (1 << 20)
+
+        def offer(parts: dict[str, Any]) -> bool:
+            nonlocal room
+            sums = {name: (len(data), crc32(data)) for name, data in parts.items()}
+            news = {name: data for name, data in parts.items() if self._digests.get(name) != sums[name]}
+            if (size := sum(map(len, news.values()))) > room:
+                return False
+            room -= size
+            changed.update(news)
+            digests.update(sums)
+            return True
+
+        variables = worker.variables()
+        saved: dict[str, int] = {}
+        for name, pieces in self._pickle(variables).items():
+            if not offer({f"variable/{name}/{at}": piece for at, piece in enumerate(pieces)}):
+                break  # Later pickles may refer to this one.
+            saved[name] = len(pieces)
+
+        files = workspace.listing(worker.root)
+        news = set(self._files.since_last(files))
+        for name, status in files.items():
+            part = f"file/{name}"
+            if name not in news and part in self._digests:
+                digests[part] = self._digests[part]
+            elif not workspace.is_folder(status) and status.st_size <= room and name.isprintable():
+                try:
+                    offer({part: workspace.read(worker.root, name)})
+                except (OSError, MemoryError):
+                    self._files.forget(name)
+
+        index = {
+            "format": _FORMAT,
+            "variables": saved,
+            "lost": [name for name in variables if name not in saved],
+            "modules": sorted(worker.imported),
+            "files": {name: workspace.is_folder(status) for name, status in files.items()},
+            "folder": worker.current_folder(),
+        }
+        unsaved = (name for name in worker.sources if f"source/{name}" not in digests)
+        offer({f"source/{name}": worker.sources[name].encode() for name in unsaved})
+        room += 1 << 20
+        offer({"index": _pickle.dumps(index, 5), "chance": _pickle.dumps(worker.chance.state(), 5)})
+        removed = [name for name in self._digests if name not in digests]
+        self._digests = digests
+        return changed, removed
+
+    def _pickle(self, variables: dict[str, Any]) -> dict[str, list[Any]]:
+        # Whatever pickles as "this name in __main__" could not be read back: better that it fails now.
+        main, sys.modules["__main__"] = sys.modules["__main__"], type(sys)("__main__")
+        try:
+            suspects = self._unpicklable & variables.keys()
+            self._unpicklable = {name for name in suspects if not _is_picklable(variables[name])}
+            while True:
+                dump, pickles = pickling.Dump(), {}
+                try:
+                    for name, value in variables.items():
+                        if name not in self._unpicklable:
+                            pickles[name] = dump.add(value)
+                    return pickles
+                except Exception:
+                    self._unpicklable.add(name)
+        finally:
+            sys.modules["__main__"] = main
+
+    def restore(self, parts: dict[str, Any]) -> list[str]:
+        """Returns the names of the variables and files that did not come back."""
+        if "index" not in parts:
+            return []
+        index = _pickle.loads(parts["index"]) if parts["index"] else {}
+        if index.get("format") != _FORMAT:
+            return ["all variables and files"]
+        worker = self._worker
+        self._digests = {name: (len(data), crc32(data)) for name, data in parts.items()}
+        steps = (name.removeprefix("source/") for name in parts if name.startswith("source/"))
+        worker.sources.update({name: parts[f"source/{name}"].decode() for name in steps})
+        worker.namespace["__sources__"] = worker.sources
+        lost_files = self._restore_files(index["files"], parts)
+        for name in index["modules"]:
+            try:
+                __import__(name)
+                worker.imported.add(name)
+            except Exception:
+                continue  # A variable that needs it is reported below.
+        lost = self._restore_variables(index["variables"], parts)
+        worker.chance.restore(_pickle.loads(parts["chance"]))
+        if os.path.isdir(folder := os.path.join(worker.root, index["folder"])):
+            os.chdir(folder)
+        return [name for name in index["lost"] + lost if name not in worker.namespace] + lost_files
+
+    def _restore_files(self, files: dict[str, bool], parts: dict[str, Any]) -> list[str]:
+        root = self._worker.root
+        for name, status in workspace.listing(root).items():
+            if name not in files and not workspace.is_folder(status):
+                os.unlink(f"{root}/{name}")
+        for name, is_folder in files.items():
+            if is_folder:
+                os.makedirs(f"{root}/{name}", exist_ok=True)
+            elif f"file/{name}" in parts:
+                workspace.write(root, name, parts[f"file/{name}"])
+        present = workspace.listing(root)
+        self._files.since_last(present)
+        self._worker.returned.since_last(present)
+        return [name for name in files if name not in present]
+
+    def _restore_variables(self, saved: dict[str, int], parts: dict[str, Any]) -> list[str]:
+        namespace, names = self._worker.namespace, list(saved)
+        read = pickling.reader([[parts[f"variable/{name}/{at}"] for at in range(saved[name])] for name in names])
+        for at, name in enumerate(names):
+            try:
+                value = read()
+            except Exception:
+                return names[at:]  # Later pickles may refer to this one.
+            # A record that this host has just given refers to a live object, and the saved one does not.
+            if not (isinstance(value, Record) and isinstance(namespace.get(name), Record)):
+                namespace[name] = value
+        return []
+
+
+def _is_picklable(value: object) -> bool:
+    try:
+        pickling.Dump().add(value)
+    except Exception:
+        return False
+    return True

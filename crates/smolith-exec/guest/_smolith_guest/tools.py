@@ -1,0 +1,98 @@
+"""The host's tools, as ordinary functions."""
+
+from __future__ import annotations
+
+import builtins
+
+from . import interrupts, values
+from .steps import FinalAnswer
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from .channel import Channel
+    from .output import Output
+
+
+class ToolError(Exception):
+    __module__ = "builtins"
+
+
+class Tools:
+    def __init__(self, channel: Channel, output: Output) -> None:
+        self._channel = channel
+        self._output = output
+        self._checks_answer: Callable[..., Any] | None = None
+        self.functions: dict[str, Callable[..., Any]] = {}
+        # The step's first answer, encoded. It stands even if the code catches the exception.
+        self.answer: tuple[Any, list[Any]] | None = None
+        self.replace([])
+
+    def replace(self, specs: list[dict[str, Any]]) -> None:
+        self.functions = {spec["name"]: self._function(spec) for spec in specs}
+        self._checks_answer = self.functions.get("final_answer")
+
+        def final_answer(*args: Any, **kwargs: Any) -> None:
+            """Ends the task with this answer."""
+            self._finish(args, kwargs)
+
+        final_answer.__qualname__ = "final_answer"
+        self.functions["final_answer"] = final_answer
+
+    def call(self, name: str, arguments: dict[str, Any]) -> Any:
+        self._refuse_if_over()
+        encoded, buffers = values.encode(arguments)
+        self._output.flush_lines()
+        _, reply, received = self._channel.request("call", {"tool": name, "arguments": encoded}, buffers)
+        if "value" in reply:
+            return values.decode(reply["value"], received)
+        if "error" in reply:
+            raise _exception(reply["exception"], reply["error"])
+        raise interrupts.Interrupted
+
+    def _refuse_if_over(self) -> None:
+        interrupts.check()
+        if self.answer is not None:
+            interrupts.unwind(FinalAnswer(None))
+
+    def _finish(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._refuse_if_over()
+        if self._checks_answer is not None:
+            answer = self._checks_answer(*args, **kwargs)
+        elif len(args) + len(kwargs) == 1:
+            [answer] = *args, *kwargs.values()
+        else:
+            raise TypeError("final_answer() takes exactly one argument: the answer")
+        self.answer = values.encode(answer)
+        raise FinalAnswer(answer)
+
+    def _function(self, spec: dict[str, Any]) -> Callable[..., Any]:
+        name, names = spec["name"], spec["parameters"]
+
+        def function(*args: Any, **kwargs: Any) -> Any:
+            if len(args) > len(names):
+                raise TypeError(f"{name}({', '.join(names)}) was given {len(args)} arguments")
+            arguments = dict(zip(names, args, strict=False))
+            for key in kwargs:
+                if key in arguments:
+                    raise TypeError(f"{name}() got multiple values for argument {key!r}")
+            return self.call(name, arguments | kwargs)
+
+        function.__name__ = function.__qualname__ = name
+        function.__doc__ = spec["description"]
+        listed = ", ".join(key if key in spec["required"] else f"{key}=None" for key in names)
+        function.__text_signature__ = f"({listed})"  # type: ignore[attr-defined]
+        return function
+
+
+def _exception(name: str | None, message: str) -> Exception:
+    kind = getattr(builtins, name or "", None)
+    if isinstance(kind, type) and issubclass(kind, Exception):
+        for base in kind.__mro__:
+            try:
+                return base(message)  # type: ignore[no-any-return]
+            except TypeError:
+                continue  # Such as UnicodeDecodeError, which takes five arguments.
+    return ToolError(f"{name}: {message}" if name else message)

@@ -1,0 +1,229 @@
+"""One interpreter: obeys the host's commands until the host hangs up."""
+
+from __future__ import annotations
+
+import os
+import sys
+
+from . import confine, interrupts, records, steps, values, workspace
+from .chance import Chance
+from .channel import PROTOCOL, Channel
+from .charts import Charts
+from .denials import Denials
+from .output import Output
+from .tools import Tools
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from .state import State
+
+    # The body of a `done` frame, and its buffers.
+    Report = tuple[dict[str, Any], list[Any]]
+
+# What the last step gave and printed. They are there for the model, but it did not make them.
+LEFTOVERS = ("_", "_printed")
+
+
+def main() -> None:
+    """Serves the host on standard input and output."""
+    serve(os.dup(0), os.dup(1), None)
+
+
+def serve(reader: int, writer: int, ruleset: int | None, root: str | None = None) -> None:
+    channel = Channel(reader, writer)
+    interrupts.reset()
+    hello = {"protocol": PROTOCOL, "pid": os.getpid()}
+    channel.send("hello", hello)
+    _, settings, buffers = channel.command()
+    if "exec" in settings:
+        channel.send("hello", hello)
+        confine.become(settings["exec"], reader)
+    try:
+        worker = Worker(channel, confine.enter(settings, buffers, ruleset, root))
+    except Exception as error:
+        channel.send("done", {"error": str(error)})
+        return
+    channel.send("done", {})
+    while True:
+        command, body, buffers = channel.command()
+        interrupts.reset()
+        try:
+            channel.send("done", *getattr(worker, command)(body, buffers))
+        except BaseException as error:
+            channel.send("done", {"error": values.shorten(f"{type(error).__name__}: {error}")})
+        del body, buffers
+
+
+class Worker:
+    def __init__(self, channel: Channel, settings: dict[str, Any]) -> None:
+        channel.limit = settings["message"]
+        self.channel = channel
+        self.root: str = settings["workspace"]
+        self.sources: dict[str, str] = {}
+        self.imported: set[str] = set()
+        self.chance = Chance()
+        self.returned = workspace.Changes(self.root)
+        self._settings = settings
+        self._pid = os.getpid()
+        self._imports: set[str] = set()
+        self._output = Output(channel, f"{settings['scratch']}/.output")
+        self._charts = Charts()
+        self._denials = Denials(channel, settings)
+        self._state: State | None = None
+        self.tools = Tools(channel, self._output)
+        records.call_tool = self.tools.call
+
+        # The code's globals are a real `__main__`, where pickle, dataclasses and typing look for them.
+        sys.modules["__main__"] = module = type(sys)("__main__")
+        self.namespace = vars(module)
+        self._denials.install()
+        self.namespace["__builtins__"] = steps.guided_builtins(self._imports, self._on_import)
+        self._output.begin_step()
+        if settings["known"]:
+            self._expect(settings["known"])
+        if settings["subprocess"]:
+            os.register_at_fork(after_in_child=_print_to_descriptors)
+
+    def variables(self) -> dict[str, Any]:
+        """In the order they were made, with the leftovers last."""
+        return {
+            name: value
+            for name, value in sorted(self.namespace.items(), key=lambda item: item[0] in LEFTOVERS)
+            if isinstance(name, str) and not name.startswith("__") and name not in self.tools.functions
+        }
+
+    def current_folder(self) -> str:
+        try:
+            return os.path.relpath(os.getcwd(), self.root)
+        except OSError:
+            return "."
+
+    def prepare(self, body: dict[str, Any], buffers: list[Any]) -> Report:
+        for name in self.tools.functions:
+            self.namespace.pop(name, None)
+        self.tools.replace(body["tools"])
+        self._imports.update(body["imports"])
+        for name in reversed(body["files"]):
+            workspace.write(self.root, name, buffers.pop())
+        self._expect(body["files"])
+        self.namespace.update(interrupts.interruptible(values.decode, body["variables"], buffers))
+        return {}, []
+
+    def run(self, body: dict[str, Any], _: list[Any]) -> Report:
+        self.namespace.update(self.tools.functions)
+        self.tools.answer = None
+        self._output.begin_step()
+        confine.withhold_reserve()
+        report: dict[str, Any] = {}
+        value = None
+        try:
+            value = interrupts.interruptible(self._execute, body["code"])
+        except BaseException as error:
+            if os.getpid() != self._pid:
+                os._exit(1)
+            sys.settrace(None)
+            confine.release_reserve()
+            if self.tools.answer is None:
+                report["error"] = self._describe(error)
+        if interrupts.count:
+            sys.settrace(None)
+            interrupts.stop_other_threads()
+        answer, self.tools.answer = self.tools.answer, None
+        report["is_final"] = answer is not None
+        buffers: list[Any] = []
+        if encoded := answer or value:
+            report["value"], buffers = encoded
+        charts = self._take_charts(report)
+        files = self._take_files(report, self.channel.limit - sum(map(len, [*buffers, *charts])) - (1 << 16))
+        self.namespace["_printed"] = self._output.end_step()
+        names = [name for name in self.variables() if name not in LEFTOVERS]
+        report.update(charts=len(charts), files=list(files), variables=names)
+        return report, [*buffers, *charts, *files.values()]
+
+    def checkpoint(self, body: dict[str, Any], _: list[Any]) -> Report:
+        changed, removed = interrupts.interruptible(self._saver().checkpoint, body["whole"])
+        return {"parts": list(changed), "removed": removed}, list(changed.values())
+
+    def restore(self, body: dict[str, Any], buffers: list[Any]) -> Report:
+        parts = dict(zip(body["parts"], buffers, strict=True))
+        lost = interrupts.interruptible(self._saver().restore, parts)
+        return {"lost": [name for name in lost if name not in LEFTOVERS]}, []
+
+    def _saver(self) -> State:
+        if self._state is None:
+            from .state import State
+
+            self._state = State(self)
+        return self._state
+
+    def _execute(self, code: str) -> tuple[Any, list[Any]] | None:
+        value = steps.execute(code, self.namespace, self.sources)
+        if os.getpid() != self._pid:
+            os._exit(0)
+        if value is None:
+            return None
+        self.namespace["_"] = value
+        # Nobody asked for the last expression to cross, so being too large for that is no error.
+        try:
+            encoded, buffers = values.encode(value)
+            if self.channel.fits(encoded, buffers):
+                return encoded, buffers
+        except Exception:
+            pass
+        import reprlib
+
+        return {"$": "object", "text": values.shorten(reprlib.repr(value))}, []
+
+    def _describe(self, error: BaseException) -> str:
+        if isinstance(error, interrupts.Interrupted):
+            return steps.describe_error(error, "Interrupted")
+        if isinstance(error, SystemExit):
+            return steps.describe_error(error, f"SystemExit: {error}\nDo not exit: call final_answer to finish.")
+        return interrupts.interruptible(lambda: steps.describe_error(error) + self._denials.advice(error))  # type: ignore[no-any-return]
+
+    def _on_import(self, kind: str, name: str) -> None:
+        if kind == "imported":
+            self.imported.add(name)
+        else:
+            self._denials.notice(kind, name)
+
+    def _expect(self, names: list[str]) -> None:
+        """The host has these files already."""
+        present = workspace.listing(self.root) if names else {}
+        for name in present.keys() & set(names):
+            self.returned.see(name, present[name])
+
+    def _take_charts(self, report: dict[str, Any]) -> list[bytes]:
+        try:
+            return [] if interrupts.count else interrupts.interruptible(self._charts.take)  # type: ignore[no-any-return]
+        except BaseException as error:
+            if not report["is_final"]:
+                report.setdefault("error", f"The chart could not be drawn: {steps.describe_error(error)}")
+            return []
+
+    def _take_files(self, report: dict[str, Any], room: int) -> dict[str, bytes]:
+        present = workspace.listing(self.root)
+        changed = self.returned.since_last(present)
+        if sum(status.st_size for status in present.values()) >= self._settings["disk"]:
+            for name in changed:
+                os.unlink(f"{self.root}/{name}")
+            self._denials.notice("disk")
+            limit = f"The disk limit is {self._settings['disk'] >> 20} MB. This step's files were removed."
+            report.update(error=f"{report.get('error', '')}\n{limit}".lstrip(), is_final=False)
+            return {}
+        files = {}
+        for name in sorted(changed, key=lambda name: present[name].st_size):
+            try:
+                if (room := room - present[name].st_size - len(name) - 16) < 0:
+                    raise MemoryError
+                files[name] = workspace.read(self.root, name)
+            except (OSError, MemoryError):
+                self._denials.notice("unreturned", name)
+        return dict(sorted(files.items()))
+
+
+def _print_to_descriptors() -> None:
+    """A forked child must leave the channel to its parent."""
+    sys.stdout = sys.stderr = open(1, "w", 1, closefd=False)  # noqa: SIM115

@@ -1,0 +1,265 @@
+//! One command to a guest, from sending it to its report: serves tool calls, and holds the guest to its limits.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use serde::Serialize;
+use serde_json::json;
+use smolith_core::code::Host;
+use smolith_core::tool::{ToolError, ToolSpec};
+use smolith_core::{BoxFuture, Json, Result, Value};
+
+use crate::frame::Frame;
+use crate::link::Link;
+use crate::notices;
+use crate::policy::{MB, Policy};
+use crate::printed::Printed;
+use crate::protocol::{self, Message, Report};
+use crate::stop::Stop;
+
+const TICK: Duration = Duration::from_millis(50);
+/// Commands other than a step get at least this long.
+const HOUSEKEEPING: Duration = Duration::from_secs(120);
+const MAX_WARNINGS: usize = 20;
+/// The tool through which code calls the exposed methods of host objects.
+const METHOD_TOOL: &str = "_call_method";
+
+/// The id of a call, the size of its frame, and its result.
+type Answered = (u64, u64, Result<Result<Value, ToolError>>);
+
+/// What only a step has.
+#[derive(Clone, Copy)]
+pub(crate) struct Step<'a> {
+    pub host: &'a dyn Host,
+    pub tools: &'a [Arc<ToolSpec>],
+}
+
+/// How a command ended.
+pub(crate) struct End {
+    /// `None` if the guest has to be killed.
+    pub report: Option<(Report, Vec<Bytes>)>,
+    pub stop: Option<Stop>,
+    pub printed: Printed,
+}
+
+pub(crate) struct Exchange<'a> {
+    link: &'a mut Link,
+    policy: &'a Policy,
+    step: Option<Step<'a>>,
+    calls: FuturesUnordered<BoxFuture<'a, Answered>>,
+    /// The size of the frames of those calls.
+    calls_size: u64,
+    printed: Printed,
+    warned: HashSet<String>,
+    /// The guest's own time, up to `counted_until`.
+    used: Duration,
+    counted_until: Instant,
+    next_inspection: Instant,
+    stopping: Option<(Stop, Instant)>,
+}
+
+impl<'a> Exchange<'a> {
+    pub fn new(link: &'a mut Link, policy: &'a Policy, step: Option<Step<'a>>) -> Self {
+        let now = Instant::now();
+        Self {
+            link,
+            policy,
+            step,
+            calls: FuturesUnordered::new(),
+            calls_size: 0,
+            printed: Printed::default(),
+            warned: HashSet::new(),
+            used: Duration::ZERO,
+            counted_until: now,
+            next_inspection: now + TICK,
+            stopping: None,
+        }
+    }
+
+    /// Interrupts the guest, now and at every tick until it reports.
+    pub fn stop(&mut self, why: Stop) {
+        self.stopping.get_or_insert((why, Instant::now()));
+        self.calls.clear();
+        self.link.deferred.clear();
+        self.link.interrupt();
+    }
+
+    pub async fn finish(mut self) -> End {
+        let served = self.serve().await;
+        let stop = self.stopping.take().map(|(stop, _)| stop);
+        let (report, stop) = match (served, stop) {
+            // Being interrupted is not enough: it must also have let go of what it took.
+            (Ok(_), Some(stop @ (Stop::Memory | Stop::Threads | Stop::Disk)))
+                if self.link.process.excess(self.policy).is_some() =>
+            {
+                (None, Some(stop))
+            }
+            (Ok(report), stop) => (Some(report), stop),
+            (Err(fatal), stop) => (None, stop.or(Some(fatal))),
+        };
+        End { report, stop, printed: self.printed }
+    }
+
+    async fn serve(&mut self) -> Result<(Report, Vec<Bytes>), Stop> {
+        let mut tick = std::pin::pin!(tokio::time::sleep(TICK));
+        let report = loop {
+            let deferred = self.step.and_then(|_| self.link.deferred.pop_front());
+            let frame = match deferred {
+                Some(frame) => frame,
+                None => tokio::select! {
+                    biased;
+                    () = &mut tick => {
+                        self.on_tick()?;
+                        tick.as_mut().reset(tokio::time::Instant::now() + TICK);
+                        continue;
+                    }
+                    Some(answered) = self.calls.next() => {
+                        self.on_answer(answered);
+                        continue;
+                    }
+                    frame = self.link.receive() => frame?,
+                },
+            };
+            if let Some(report) = self.on_frame(frame)? {
+                break report;
+            }
+        };
+        self.link.process.set_paused(true);
+        // A thread may have left a call behind. Dropping it would leave its outcome unknown.
+        while let Some(answered) = self.calls.next().await {
+            self.on_answer(answered);
+        }
+        Ok(report)
+    }
+
+    fn on_tick(&mut self) -> Result<(), Stop> {
+        if let Some((stop, since)) = &self.stopping {
+            if since.elapsed() > self.policy.grace {
+                return Err(stop.clone());
+            }
+            self.link.interrupt();
+            return Ok(());
+        }
+        self.count_time(self.calls.is_empty());
+        let limit =
+            if self.step.is_some() { self.policy.timeout } else { self.policy.timeout.max(HOUSEKEEPING) };
+        let now = Instant::now();
+        if self.used >= limit {
+            self.stop(Stop::Time);
+        } else if now >= self.next_inspection {
+            if let Some(excess) = self.link.process.excess(self.policy) {
+                self.stop(excess);
+            }
+            // A large workspace is slow to measure, so it is measured less often.
+            self.next_inspection = Instant::now() + TICK.max(now.elapsed() * 3);
+        }
+        Ok(())
+    }
+
+    fn count_time(&mut self, was_guests_own: bool) {
+        let now = Instant::now();
+        let since = std::mem::replace(&mut self.counted_until, now);
+        if was_guests_own {
+            self.used += now - since;
+        }
+    }
+
+    fn on_frame(&mut self, frame: Frame) -> Result<Option<(Report, Vec<Bytes>)>, Stop> {
+        let size = (frame.json.len() + frame.buffers.iter().map(Bytes::len).sum::<usize>()) as u64;
+        match (protocol::parse(&frame).map_err(Stop::Breach)?, self.step) {
+            (Message::Done(report), _) => return Ok(Some((*report, frame.buffers))),
+            (Message::Hello(_), _) => return Err(Stop::Breach("a message out of turn")),
+            (Message::Touch(change), _) => match self.link.process.touch(&change) {
+                true => self.reply(change.id, Ok(Value::default())),
+                false => self.reply(change.id, Err(ToolError::new("denied"))),
+            },
+            (Message::Call { id, .. }, _) if self.stopping.is_some() => {
+                self.link.send("reply", &json!({"id": id}), &[]);
+            }
+            (_, None) if self.stopping.is_none() && size < MB && self.link.deferred.len() < 256 => {
+                self.link.deferred.push_back(frame);
+            }
+            (Message::Call { id, .. }, None) => self.reply(id, Err(ToolError::new("no step is running"))),
+            (_, None) => {}
+            (Message::Call { id, tool, arguments }, Some(step)) => {
+                self.on_call(step, id, tool, Value::from_wire(arguments, frame.buffers), size)?;
+            }
+            (Message::Print(()), Some(step)) => {
+                frame.buffers.iter().for_each(|text| self.on_print(step, text))
+            }
+            (Message::Notice { kind, subject }, Some(step)) => {
+                let warning = notices::warning(&kind, &subject).filter(|_| self.warned.len() < MAX_WARNINGS);
+                if let Some(warning) = warning.filter(|warning| self.warned.insert(warning.clone())) {
+                    step.host.warn(&warning);
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn on_print(&mut self, step: Step<'_>, bytes: &[u8]) {
+        let text = self.printed.push(bytes);
+        if !text.is_empty() {
+            step.host.printed(&text);
+        }
+        if self.printed.total > self.policy.output_mb * MB && self.stopping.is_none() {
+            self.stop(Stop::Output);
+        }
+    }
+
+    fn on_call(
+        &mut self,
+        step: Step<'a>,
+        id: u64,
+        tool: String,
+        arguments: Value,
+        size: u64,
+    ) -> Result<(), Stop> {
+        if self.calls.len() as u64 > 2 * self.policy.threads || self.link.open_calls.contains(&id) {
+            return Err(Stop::Breach("more tool calls than it has threads"));
+        }
+        if tool != METHOD_TOOL && !step.tools.iter().any(|spec| spec.name == tool) {
+            self.reply(id, Err(ToolError::new("there is no such tool").raised_as("NameError")));
+        } else if self.calls_size + size > 2 * self.policy.message_mb * MB {
+            self.reply(id, Err(ToolError::new("too much data is in other tool calls: make fewer at once")));
+        } else {
+            self.count_time(self.calls.is_empty());
+            self.calls_size += size;
+            self.link.open_calls.insert(id);
+            self.calls.push(Box::pin(async move { (id, size, step.host.call(&tool, arguments).await) }));
+        }
+        Ok(())
+    }
+
+    fn on_answer(&mut self, (id, size, result): Answered) {
+        self.count_time(false);
+        self.calls_size -= size;
+        match result {
+            Ok(result) => self.reply(id, result),
+            Err(error) => self.stop(Stop::Host(error)),
+        }
+    }
+
+    fn reply(&mut self, id: u64, result: Result<Value, ToolError>) {
+        #[derive(Serialize)]
+        struct Returned<'a> {
+            id: u64,
+            value: &'a Json,
+        }
+        self.link.open_calls.remove(&id);
+        match result {
+            Ok(value) => {
+                let (value, buffers) = value.wire();
+                self.link.send("reply", &Returned { id, value }, buffers);
+            }
+            Err(error) => {
+                let raised = json!({"id": id, "error": error.message(), "exception": error.exception()});
+                self.link.send("reply", &raised, &[]);
+            }
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! A running guest and the stream to it.
+
+use std::collections::{HashSet, VecDeque};
+use std::future::poll_fn;
+use std::pin::{Pin, pin};
+use std::task::{Context, Poll, Waker, ready};
+
+use bytes::{Buf, Bytes};
+use serde::Serialize;
+use smolith_core::{BoxFuture, Result};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+
+use crate::frame::{self, Decoder, Frame};
+use crate::policy::{MB, Policy};
+use crate::protocol::{self, Hello, Message, Touch};
+use crate::stop::{Ending, Stop};
+
+/// A guest that leaves this many pieces unread is not listened to until it reads them.
+const MAX_UNSENT: usize = 4096;
+
+/// A way to start guests for one session.
+pub(crate) trait Starter: Send {
+    /// Starts a guest that may import `imports`. The host already has its `known_files`.
+    fn start<'a>(
+        &'a mut self,
+        policy: &'a Policy,
+        imports: &'a [String],
+        known_files: &'a [&'a str],
+    ) -> BoxFuture<'a, Result<Link>>;
+
+    /// Whether the next guest will find the last one's files.
+    fn keeps_files(&self) -> bool {
+        false
+    }
+
+    fn discard_files(&mut self) {}
+}
+
+/// What the host can do to a guest besides talking to it. Dropping it ends the guest.
+pub(crate) trait Process: Send {
+    /// Returns false if the interrupt has to go through the stream.
+    fn interrupt(&mut self) -> bool {
+        false
+    }
+
+    /// Keeps the guest from running while nobody watches it, or lets it run again.
+    fn set_paused(&mut self, _paused: bool) {}
+
+    /// A limit that the guest is past, of those that the kernel cannot hold it to.
+    fn excess(&mut self, _policy: &Policy) -> Option<Stop> {
+        None
+    }
+
+    /// Returns false if the file is not the guest's to change.
+    fn touch(&mut self, _change: &Touch) -> bool {
+        false
+    }
+
+    /// How the guest ended, once its stream has closed.
+    fn ending(self: Box<Self>) -> BoxFuture<'static, Ending>;
+}
+
+pub(crate) struct Link {
+    // Declared first, so that the stream closes before the process is dropped.
+    writer: Pin<Box<dyn AsyncWrite + Send>>,
+    reader: Pin<Box<dyn AsyncRead + Send>>,
+    pub process: Box<dyn Process>,
+    decoder: Decoder,
+    unsent: VecDeque<Bytes>,
+    /// The tool calls that the guest waits for.
+    pub open_calls: HashSet<u64>,
+    /// What the code's threads said between steps, kept for the next one.
+    pub deferred: VecDeque<Frame>,
+}
+
+impl Link {
+    pub fn new(
+        reader: impl AsyncRead + Send + 'static,
+        writer: impl AsyncWrite + Send + 'static,
+        process: Box<dyn Process>,
+        policy: &Policy,
+    ) -> Self {
+        Self {
+            writer: Box::pin(writer),
+            reader: Box::pin(reader),
+            process,
+            decoder: Decoder::new(policy.message_mb * MB),
+            unsent: VecDeque::new(),
+            open_calls: HashSet::new(),
+            deferred: VecDeque::new(),
+        }
+    }
+
+    /// Queues a frame. It goes out while [`receive`](Self::receive) waits.
+    pub fn send(&mut self, kind: &str, body: &impl Serialize, buffers: &[Bytes]) {
+        let json = serde_json::to_vec(&(kind, body)).unwrap_or_default();
+        self.send_raw(frame::head(&json, buffers));
+        buffers.iter().for_each(|buffer| self.send_raw(buffer.clone()));
+    }
+
+    pub fn send_raw(&mut self, bytes: Bytes) {
+        if !bytes.is_empty() {
+            self.unsent.push_back(bytes);
+        }
+    }
+
+    pub fn interrupt(&mut self) {
+        if !self.process.interrupt() {
+            self.send_raw(frame::INTERRUPT);
+        }
+        for id in std::mem::take(&mut self.open_calls) {
+            self.send("reply", &serde_json::json!({"id": id}), &[]);
+        }
+        let _ = self.poll_send(&mut Context::from_waker(Waker::noop()));
+    }
+
+    /// The guest's next frame. Nothing is lost if the future is dropped.
+    pub async fn receive(&mut self) -> Result<Frame, Stop> {
+        poll_fn(|cx| {
+            if self.poll_send(cx).is_pending() && self.unsent.len() > MAX_UNSENT {
+                return Poll::Pending;
+            }
+            loop {
+                if let Some(frame) = self.decoder.next().map_err(Stop::Breach)? {
+                    return Poll::Ready(Ok(frame));
+                }
+                if !matches!(ready!(pin!(self.reader.read_buf(&mut self.decoder.unread)).poll(cx)), Ok(1..)) {
+                    return Poll::Ready(Err(Stop::Closed));
+                }
+            }
+        })
+        .await
+    }
+
+    fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<()> {
+        while let Some(piece) = self.unsent.front_mut() {
+            match ready!(self.writer.as_mut().poll_write(cx, piece)) {
+                Ok(written) if written == piece.len() => drop(self.unsent.pop_front()),
+                Ok(written @ 1..) => piece.advance(written),
+                // The guest is gone, which reading will show.
+                _ => self.unsent.clear(),
+            }
+        }
+        self.writer.as_mut().poll_flush(cx).map(drop)
+    }
+
+    /// Waits for a new guest's first words. The error is whatever came instead.
+    pub async fn hello(&mut self) -> Result<Hello, String> {
+        match self.receive().await.map(|frame| protocol::parse(&frame)) {
+            Ok(Ok(Message::Hello(hello))) if hello.protocol == protocol::VERSION => Ok(hello),
+            _ => Err(String::from_utf8_lossy(&self.decoder.unread).into_owned()),
+        }
+    }
+
+    /// Gives a new guest its settings, and waits until it has confined itself.
+    pub async fn start(&mut self, settings: &impl Serialize, buffers: &[Bytes]) -> Result<(), String> {
+        self.send("start", settings, buffers);
+        match self.receive().await.map(|frame| protocol::parse(&frame)) {
+            Ok(Ok(Message::Done(report))) => report.error.map_or(Ok(()), Err),
+            _ => Err("Python ended while it was starting".to_owned()),
+        }
+    }
+
+    pub async fn ending(self) -> Ending {
+        drop((self.writer, self.reader));
+        self.process.ending().await
+    }
+}

@@ -1,0 +1,91 @@
+//! A session's private folder: `work` is the code's current folder, and `tmp` its home.
+
+use std::fs::{self, DirBuilder};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use smolith_core::Result;
+
+use super::server::{Request, Server};
+
+const MAX_ENTRIES: usize = 100_000;
+/// A workspace up to this size is removed on the spot. The fork server takes its time over the others.
+const QUICK_ENTRIES: usize = 500;
+
+pub(super) struct Workspace {
+    pub root: PathBuf,
+    pub server: Arc<Server>,
+    number: u64,
+}
+
+impl Workspace {
+    pub fn new(server: Arc<Server>) -> Result<Self> {
+        let number = server.next_number();
+        let root = PathBuf::from(format!("{}{number}", server.prefix));
+        let cannot =
+            |error| crate::failure(format!("cannot make the workspace {root:?}: {error}; set TMPDIR"));
+        DirBuilder::new().mode(0o700).create(&root).map_err(cannot)?;
+        let workspace = Self { root: root.clone(), server, number };
+        workspace.writable().iter().try_for_each(fs::create_dir).map_err(cannot)?;
+        fs::File::create(workspace.decoy()).map_err(cannot)?;
+        Ok(workspace)
+    }
+
+    pub fn writable(&self) -> [PathBuf; 2] {
+        [self.root.join("work"), self.root.join("tmp")]
+    }
+
+    /// A file that the guest must not be able to open, for its start-up check.
+    pub fn decoy(&self) -> PathBuf {
+        self.root.join("forbidden")
+    }
+
+    pub fn is_usable(&self) -> bool {
+        self.server.is_ours()
+    }
+
+    /// The bytes in it, unless it has too many files or hides some.
+    pub fn size(&self) -> Option<u64> {
+        self.measure(MAX_ENTRIES).ok()
+    }
+
+    fn measure(&self, max_entries: usize) -> io::Result<u64> {
+        let (mut folders, mut entries, mut size) = (vec![self.root.clone()], 0, 0u64);
+        while let Some(folder) = folders.pop() {
+            let listing = match fs::read_dir(folder) {
+                // The guest removed it just now.
+                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                    continue;
+                }
+                listing => listing?,
+            };
+            for entry in listing.flatten() {
+                entries += 1;
+                match entry.metadata() {
+                    _ if entries > max_entries => return Err(io::Error::other("too many files")),
+                    Ok(found) if found.is_dir() => folders.push(entry.path()),
+                    Ok(found) => size = size.saturating_add(found.len()),
+                    Err(error) if error.kind() == ErrorKind::NotFound => {}
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(size)
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        if !self.server.is_owner() {
+            return;
+        }
+        let remove = || fs::remove_dir_all(&self.root);
+        if self.measure(QUICK_ENTRIES).and_then(|_| remove()).is_err()
+            && self.server.request(Request::Remove, self.number, &[]).is_err()
+        {
+            let _ = remove();
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! What the user is told when the sandbox gets in the way. The guest names the kind; the words are the host's.
+
+use std::path::Path;
+
+use smolith_core::Error;
+
+/// The warning for a notice, if the user needs one.
+pub(crate) fn warning(kind: &str, subject: &str) -> Option<String> {
+    let subject: String = subject.chars().take(500).collect();
+    let option = |option: &str| format!("executor_kwargs={{{option}}}");
+    let raise = |what, name: &str| {
+        format!(
+            "The code passed its {what} limit. To raise it, pass {}.",
+            option(&format!("\"{name}\": ..."))
+        )
+    };
+    Some(match kind {
+        "unauthorized" => format!(
+            "The code may not import {subject:?}. To allow it, pass additional_authorized_imports=[{subject:?}] \
+             (--import {subject:?}).{}",
+            if NETWORK_PACKAGES.contains(&&*subject) {
+                format!(" {}", network_remedy())
+            } else {
+                String::new()
+            }
+        ),
+        "missing" => {
+            format!("The code imports {subject:?}, which is not installed. Install it where the code runs.")
+        }
+        "network" => format!("The sandbox kept the code off the network. {}", network_remedy()),
+        "subprocess" => format!(
+            "The sandbox kept the code from starting a program. To allow that, pass {} (--allow-subprocess).",
+            option("\"subprocess\": True")
+        ),
+        "read" => format!(
+            "The sandbox kept the code from reading {subject:?}. To allow that, pass {} (--allow-read {subject:?}).",
+            option(&format!("\"read\": [{subject:?}]"))
+        ),
+        "write" => {
+            let folder = Path::new(&subject).parent()?;
+            format!(
+                "The sandbox kept the code from writing {subject:?}. To allow that, pass {} \
+                 (--allow-write {folder:?}).",
+                option(&format!("\"write\": [{folder:?}]"))
+            )
+        }
+        "absent" if Path::new(&subject).is_absolute() && Path::new(&subject).is_file() => {
+            warning("read", &subject)?
+        }
+        "absent" if Path::new(&subject).is_file() => format!(
+            "The code looked for {subject:?}, which is in your current folder, but it runs in a workspace of its \
+             own. To give it the file, pass files=[{subject:?}] to run() (--file {subject:?})."
+        ),
+        "unreturned" => format!(
+            "The code wrote {subject:?}, which is too large or too oddly named to come back. Raise \"message_mb\", \
+             or let it write to a folder of yours with {} (--allow-write FOLDER).",
+            option("\"write\": [FOLDER]")
+        ),
+        "time" => raise("time", "timeout_seconds"),
+        "output" => raise("output", "output_mb"),
+        "memory" => raise("memory", "memory_mb"),
+        "threads" => raise("thread", "threads"),
+        "disk" => raise("disk", "disk_mb"),
+        _ => return None,
+    })
+}
+
+/// Whoever allows one of these will be stopped again at once, unless the first warning names both arguments.
+const NETWORK_PACKAGES: &[&str] = &["requests", "httpx", "aiohttp", "urllib3", "yfinance"];
+
+fn network_remedy() -> &'static str {
+    "To let it reach the network, pass executor_kwargs={\"network\": True} (--allow-network)."
+}
+
+/// The error for a machine where the local executor would not be safe.
+pub(crate) fn refusal(why: &str) -> Error {
+    crate::failure(format!(
+        "the local executor cannot confine code here: {}. Use executor_type=\"docker\" or \"wasm\" \
+         (--executor docker, --executor wasm)",
+        last_line(why)
+    ))
+}
+
+/// The last line of a program's complaint, fit for a terminal.
+pub(crate) fn last_line(text: &str) -> String {
+    let is_telling = |line: &&str| !line.is_empty() && !line.contains("--help");
+    let lines = text.lines().map(|line| line.trim_start_matches(">>> ").trim());
+    let line = lines.rev().find(is_telling).unwrap_or("it gave no reason");
+    line.trim_end_matches('.').chars().filter(|c| !c.is_control()).take(500).collect()
+}

@@ -1,0 +1,316 @@
+//! An interpreter that outlives its guests: when one has to be killed, the next command starts another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use bytes::Bytes;
+use serde_json::json;
+use smolith_core::code::{Checkpoint, CodeOutcome, File, Host, Session, Setup};
+use smolith_core::message::Media;
+use smolith_core::{BoxFuture, Error, Json, Result, Value};
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+
+use crate::exchange::{End, Exchange, Step};
+use crate::link::{Link, Starter};
+use crate::policy::Policy;
+use crate::protocol::Report;
+use crate::stop::Stop;
+use crate::{failure, notices};
+
+/// So many names of files that the host has are remembered for the next guest.
+const MAX_KNOWN_FILES: usize = 10_000;
+const MAX_ERROR_CHARS: usize = 20_000;
+
+pub(crate) struct GuestSession {
+    guest: Guest,
+    starter: Box<dyn Starter>,
+    policy: Policy,
+    /// Every setup so far, as one, for the next guest.
+    given: Setup,
+    known_files: BTreeSet<String>,
+    /// A guest was killed between steps, and the model does not know yet.
+    has_unreported_loss: bool,
+    /// The guest may believe that the host has parts which never arrived.
+    needs_whole_checkpoint: bool,
+}
+
+enum Guest {
+    Absent,
+    Idle(Link),
+    /// A task is stopping a command that nobody awaits any more. It gives back the guest, if that survives.
+    Stopping(JoinHandle<Option<Link>>),
+}
+
+impl Drop for GuestSession {
+    fn drop(&mut self) {
+        if let Guest::Stopping(task) = &self.guest {
+            task.abort();
+        }
+    }
+}
+
+/// A guest in the middle of a command. Dropped early, it stops the command.
+struct Busy<'a> {
+    link: Option<Link>,
+    home: &'a mut Guest,
+    policy: &'a Policy,
+    runtime: Handle,
+}
+
+impl Drop for Busy<'_> {
+    fn drop(&mut self) {
+        let Some(mut link) = self.link.take() else { return };
+        link.interrupt();
+        let policy = self.policy.clone();
+        *self.home = Guest::Stopping(self.runtime.spawn(async move {
+            let mut exchange = Exchange::new(&mut link, &policy, None);
+            exchange.stop(Stop::Cancelled);
+            exchange.finish().await.report.map(|_| link)
+        }));
+    }
+}
+
+impl GuestSession {
+    pub fn new(policy: Policy, starter: Box<dyn Starter>) -> Self {
+        Self {
+            guest: Guest::Absent,
+            starter,
+            policy,
+            given: Setup::default(),
+            known_files: BTreeSet::new(),
+            has_unreported_loss: false,
+            needs_whole_checkpoint: false,
+        }
+    }
+
+    /// Leaves an idle guest in place. Returns whether it is a new one, which has had all that was given.
+    pub async fn ensure_guest(&mut self) -> Result<bool> {
+        if let Guest::Stopping(task) = &mut self.guest {
+            self.guest = task.await.ok().flatten().map_or(Guest::Absent, Guest::Idle);
+            self.has_unreported_loss |= matches!(self.guest, Guest::Absent);
+        }
+        if let Guest::Idle(_) = self.guest {
+            return Ok(false);
+        }
+        let mut given = self.given.clone();
+        if self.starter.keeps_files() {
+            given.files.retain(|file| !self.known_files.contains(file.name()));
+        } else {
+            self.known_files.clear();
+        }
+        let known: Vec<&str> = self.known_files.iter().map(String::as_str).collect();
+        let mut link = self.starter.start(&self.policy, &given.imports, &known).await?;
+        if given.tools.len() + given.variables.len() + given.files.len() + given.imports.len() > 0 {
+            let (body, buffers) = encode_setup(&given);
+            link.send("prepare", &body, &buffers);
+            let end = Exchange::new(&mut link, &self.policy, None).finish().await;
+            self.prepared(&given, end)?;
+        }
+        self.guest = Guest::Idle(link);
+        Ok(true)
+    }
+
+    /// Has the idle guest carry out a command.
+    async fn command(&mut self, kind: &str, body: Json, buffers: Vec<Bytes>, host: Option<&dyn Host>) -> End {
+        let Guest::Idle(link) = std::mem::replace(&mut self.guest, Guest::Absent) else {
+            return End { report: None, stop: Some(Stop::Closed), printed: Default::default() };
+        };
+        let mut busy =
+            Busy { link: None, home: &mut self.guest, policy: &self.policy, runtime: Handle::current() };
+        let link = busy.link.insert(link);
+        link.send(kind, &body, &buffers);
+        link.process.set_paused(false);
+        let step = host.map(|host| Step { host, tools: &self.given.tools });
+        let mut end = Exchange::new(link, &self.policy, step).finish().await;
+        let link = busy.link.take();
+        drop(busy);
+        match link {
+            Some(link) if end.report.is_some() => self.guest = Guest::Idle(link),
+            link => {
+                self.has_unreported_loss = true;
+                if let (Some(link), Some(Stop::Closed)) = (link, &end.stop) {
+                    end.stop = Some(Stop::Died(link.ending().await));
+                }
+                if end.stop == Some(Stop::Disk) {
+                    self.starter.discard_files();
+                }
+            }
+        }
+        end
+    }
+
+    fn prepared(&mut self, setup: &Setup, end: End) -> Result<()> {
+        let why = match (end.stop, end.report.and_then(|(report, _)| report.error)) {
+            (Some(stop), _) => stop.explain(&self.policy),
+            (None, Some(error)) => error,
+            (None, None) => {
+                self.note_files(&setup.files);
+                return Ok(());
+            }
+        };
+        Err(failure(format!(
+            "the sandbox could not take the run's variables and files: {}. If they are large, raise the \
+             executor's memory_mb or disk_mb",
+            notices::last_line(&why)
+        )))
+    }
+
+    fn note_files(&mut self, files: &[File]) {
+        let room = MAX_KNOWN_FILES.saturating_sub(self.known_files.len());
+        self.known_files.extend(files.iter().take(room).map(|file| file.name().to_owned()));
+    }
+
+    fn remember(&mut self, setup: &Setup) {
+        let given = &mut self.given;
+        given.tools = setup.tools.clone();
+        given.variables.retain(|(old, _)| setup.variables.iter().all(|(new, _)| new != old));
+        given.variables.extend(setup.variables.iter().cloned());
+        let files = given.files.drain(..).chain(setup.files.iter().cloned());
+        let files: BTreeMap<String, File> = files.map(|file| (file.name().to_owned(), file)).collect();
+        given.files = files.into_values().collect();
+        given.imports.extend(setup.imports.iter().cloned());
+        given.imports.sort();
+        given.imports.dedup();
+        setup.files.iter().for_each(|file| _ = self.known_files.remove(file.name()));
+    }
+
+    /// Tells the model what a killed guest took with it.
+    fn loss(&mut self) -> Option<String> {
+        let files = if self.starter.keeps_files() { "" } else { " and files" };
+        std::mem::take(&mut self.has_unreported_loss).then(|| {
+            format!("The interpreter was restarted: the variables, imports{files} of earlier code are gone.")
+        })
+    }
+
+    async fn run_step(&mut self, code: &str, host: &dyn Host) -> Result<CodeOutcome> {
+        self.ensure_guest().await?;
+        let earlier_loss = self.loss().map(|loss| format!("[{loss}]\n")).unwrap_or_default();
+        if !earlier_loss.is_empty() {
+            host.printed(&earlier_loss);
+        }
+        let End { report, stop, printed } =
+            self.command("run", json!({"code": code}), Vec::new(), Some(host)).await;
+        let (printed, unseen) = printed.finish();
+        if !unseen.is_empty() {
+            host.printed(&unseen);
+        }
+        let mut outcome = report.map(|(report, buffers)| outcome(report, buffers, host)).unwrap_or_default();
+        outcome.printed = earlier_loss + &printed;
+        self.note_files(&outcome.files);
+        match stop {
+            Some(Stop::Host(error)) => return Err(error),
+            Some(stop) if !outcome.is_final => {
+                if let Some(warning) = stop.notice().and_then(|kind| notices::warning(kind, "")) {
+                    host.warn(&warning);
+                }
+                let lines = [outcome.error.take(), Some(stop.explain(&self.policy)), self.loss()];
+                outcome.error = Some(lines.into_iter().flatten().collect::<Vec<_>>().join("\n"));
+                outcome.value = None;
+            }
+            _ => {}
+        }
+        Ok(outcome)
+    }
+}
+
+impl Session for GuestSession {
+    fn prepare(&mut self, setup: Setup) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            check_sizes(&setup, &self.policy)?;
+            self.remember(&setup);
+            if self.ensure_guest().await? {
+                return Ok(());
+            }
+            let (body, buffers) = encode_setup(&setup);
+            let end = self.command("prepare", body, buffers, None).await;
+            if end.report.is_none() {
+                // It may have died of something else since the last step, so a new one gets a try.
+                return self.ensure_guest().await.map(drop);
+            }
+            self.prepared(&setup, end)
+        })
+    }
+
+    fn run<'a>(&'a mut self, code: &'a str, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
+        Box::pin(self.run_step(code, host))
+    }
+
+    fn checkpoint(&mut self) -> BoxFuture<'_, Result<Checkpoint>> {
+        Box::pin(async move {
+            self.ensure_guest().await?;
+            let whole = std::mem::replace(&mut self.needs_whole_checkpoint, true);
+            let end = self.command("checkpoint", json!({"whole": whole}), Vec::new(), None).await;
+            let Some((report, buffers)) = end.report.filter(|(report, _)| report.error.is_none()) else {
+                // Without its index, an older state cannot be mistaken for this one.
+                return Ok(vec![("index".to_owned(), Some(Bytes::new()))]);
+            };
+            self.needs_whole_checkpoint = false;
+            let changed = report.parts.into_iter().zip(buffers.into_iter().map(Some));
+            Ok(changed.chain(report.removed.into_iter().map(|name| (name, None))).collect())
+        })
+    }
+
+    fn restore(&mut self, parts: Vec<(String, Bytes)>) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(async move {
+            self.ensure_guest().await?;
+            let (names, buffers): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+            let end = self.command("restore", json!({"parts": names}), buffers, None).await;
+            let report = end.report.map(|(report, _)| report).filter(|report| report.error.is_none());
+            Ok(report.map_or_else(|| vec!["all variables".to_owned()], |report| report.lost))
+        })
+    }
+}
+
+fn check_sizes(setup: &Setup, policy: &Policy) -> Result<()> {
+    let megabytes = setup.files.iter().map(|file| file.data().len() as u64).sum::<u64>() >> 20;
+    if megabytes >= policy.disk_mb {
+        let limit = policy.disk_mb;
+        let message =
+            format!("the files take {megabytes} MB, and the workspace holds {limit}: raise disk_mb");
+        return Err(Error::config(message));
+    }
+    Ok(())
+}
+
+fn encode_setup(setup: &Setup) -> (Json, Vec<Bytes>) {
+    let tools = setup.tools.iter().map(|tool| {
+        let names = tool.parameters["properties"].as_object().into_iter().flat_map(|names| names.keys());
+        json!({
+            "name": tool.name,
+            "description": tool.description,
+            "parameters": names.collect::<Vec<_>>(),
+            "required": tool.parameters["required"].as_array().cloned().unwrap_or_default(),
+        })
+    });
+    let mut buffers = Vec::new();
+    let files: Vec<&str> = setup.files.iter().map(File::name).collect();
+    let mut body = json!({"tools": tools.collect::<Json>(), "imports": setup.imports, "files": files});
+    body["variables"] = Value::object(setup.variables.iter().cloned()).move_into(&mut buffers);
+    buffers.extend(setup.files.iter().map(File::bytes));
+    (body, buffers)
+}
+
+/// The counts in `report` have been checked against `buffers`.
+fn outcome(report: Report, mut buffers: Vec<Bytes>, host: &dyn Host) -> CodeOutcome {
+    let contents = buffers.split_off(buffers.len() - report.files.len());
+    let charts = buffers.split_off(buffers.len() - report.charts);
+    let (mut files, mut refused) = (Vec::new(), None);
+    for (name, data) in report.files.into_iter().zip(contents) {
+        match File::shared(name.clone(), data) {
+            Ok(file) if name.len() < 4096 => files.push(file),
+            _ => refused = Some(name),
+        }
+    }
+    if let Some(warning) = refused.and_then(|name| notices::warning("unreturned", &name)) {
+        host.warn(&warning);
+    }
+    CodeOutcome {
+        printed: String::new(),
+        value: (report.is_final || !report.value.is_null()).then(|| Value::from_wire(report.value, buffers)),
+        is_final: report.is_final,
+        error: report.error.map(|error| error.chars().take(MAX_ERROR_CHARS).collect()),
+        media: charts.into_iter().map(|png| Media::new("image/png", png.into())).collect(),
+        files,
+        variables: report.variables.into_iter().filter(|name| name.len() <= 200).take(10_000).collect(),
+    }
+}

@@ -1,0 +1,170 @@
+//! A session with a host that records what it is told.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use serde_json::json;
+use smolith_core::code::{CodeOutcome, File, Host, Launcher, Session, Setup};
+use smolith_core::tool::{ToolError, ToolSpec};
+use smolith_core::{BoxFuture, Error, ErrorKind, Result, Value};
+use smolith_exec::Executor;
+use tokio::sync::{Barrier, Notify};
+
+/// Long enough that a busy machine does not cost interrupted code its variables.
+pub const PATIENT: Duration = Duration::from_secs(30);
+
+pub struct Recorder {
+    pub printed: Mutex<String>,
+    pub warnings: Mutex<Vec<String>>,
+    pub calls: Mutex<Vec<String>>,
+    /// Rung by the tool `ring`, and by `hang`.
+    pub bell: Notify,
+    meeting: Barrier,
+}
+
+impl Host for Recorder {
+    fn printed(&self, text: &str) {
+        self.printed.lock().unwrap().push_str(text);
+    }
+
+    fn warn(&self, text: &str) {
+        self.warnings.lock().unwrap().push(text.to_owned());
+    }
+
+    fn call<'a>(
+        &'a self,
+        tool: &'a str,
+        arguments: Value,
+    ) -> BoxFuture<'a, Result<Result<Value, ToolError>>> {
+        self.calls.lock().unwrap().push(tool.to_owned());
+        Box::pin(async move {
+            let first = arguments.fields().into_iter().next().map(|(_, value)| value).unwrap_or_default();
+            match tool {
+                "pair" => return Ok(Ok(arguments)),
+                "fail" => return Ok(Err(ToolError::new("no luck").raised_as(first.to_string()))),
+                "abort" => return Err(Error::new(ErrorKind::Cancelled, "the budget is spent")),
+                "final_answer" => return Ok(Ok(format!("checked {first}").into())),
+                "nap" => tokio::time::sleep(Duration::from_secs_f64(first.parse().unwrap())).await,
+                "meet" => drop(self.meeting.wait().await),
+                "ring" => self.bell.notify_one(),
+                "hang" => {
+                    self.bell.notify_one();
+                    std::future::pending().await
+                }
+                _ => {}
+            }
+            Ok(Ok(first))
+        })
+    }
+}
+
+pub fn tool(name: &str) -> Arc<ToolSpec> {
+    let parameters = json!({"type": "object", "properties": {"z": {}, "a": {}}, "required": ["z"]});
+    Arc::new(ToolSpec::new(name, format!("The tool {name}."), parameters))
+}
+
+pub fn tools() -> Vec<Arc<ToolSpec>> {
+    ["echo", "pair", "fail", "abort", "nap", "meet", "ring", "hang"].map(tool).into()
+}
+
+pub fn file(name: &str, text: &str) -> File {
+    File::new(name, text.into()).unwrap()
+}
+
+pub struct Sandbox {
+    pub session: Box<dyn Session>,
+    pub host: Arc<Recorder>,
+}
+
+impl Sandbox {
+    pub async fn local() -> Self {
+        Self::start(&Executor::local(), &[]).await
+    }
+
+    pub async fn start(executor: &Executor, imports: &[&str]) -> Self {
+        let mut session = executor.launch().await.unwrap();
+        let imports = imports.iter().map(|name| name.to_string()).collect();
+        session.prepare(Setup { tools: tools(), imports, ..Setup::default() }).await.unwrap();
+        let (printed, warnings, calls) = Default::default();
+        let host = Recorder { printed, warnings, calls, bell: Notify::new(), meeting: Barrier::new(4) };
+        Self { session, host: Arc::new(host) }
+    }
+
+    pub async fn give(&mut self, variables: Vec<(&str, Value)>, files: Vec<File>) {
+        let variables = variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
+        self.session.prepare(Setup { tools: tools(), variables, files, ..Setup::default() }).await.unwrap();
+    }
+
+    pub async fn run(&mut self, code: &str) -> CodeOutcome {
+        self.session.run(code, &*self.host).await.unwrap()
+    }
+
+    /// The value of code that must succeed, as text.
+    pub async fn value(&mut self, code: &str) -> String {
+        let outcome = self.run(code).await;
+        assert_eq!(outcome.error, None, "in:\n{code}\nwhich printed:\n{}", outcome.printed);
+        outcome.value.map(|value| value.to_string()).unwrap_or_default()
+    }
+
+    /// Checks that `code` fails with an error that says `expected`, and returns the error.
+    pub async fn fails(&mut self, code: &str, expected: &str) -> String {
+        let outcome = self.run(code).await;
+        let error = outcome.error.unwrap_or_else(|| panic!("no error from:\n{code}"));
+        assert!(error.contains(expected), "expected {expected:?} from:\n{code}\nbut got:\n{error}");
+        error
+    }
+
+    /// Runs `code` until it rings the bell, then drops the step.
+    pub async fn cancel(&mut self, code: &str) {
+        tokio::select! {
+            outcome = self.session.run(code, &*self.host) => panic!("it ended by itself: {outcome:?}"),
+            () = self.host.bell.notified() => {}
+        }
+    }
+
+    /// The warnings since the last call.
+    pub fn warnings(&self) -> String {
+        std::mem::take(&mut *self.host.warnings.lock().unwrap()).join("\n")
+    }
+}
+
+/// Says that a test is skipped, which CI does not accept.
+pub fn skip<T>(why: &str) -> Option<T> {
+    assert!(std::env::var_os("SMOLITH_NO_SKIP").is_none(), "cannot skip: {why}");
+    eprintln!("skipped: {why}");
+    None
+}
+
+pub fn program(name: &str) -> Option<PathBuf> {
+    which::which(name).ok().or_else(|| skip(&format!("{name} is not installed")))
+}
+
+/// A path that `.ci/peers/exec.sh` exports.
+pub fn peer(variable: &str) -> Option<PathBuf> {
+    std::env::var_os(variable).map(PathBuf::from).or_else(|| skip(&format!("{variable} is not set")))
+}
+
+/// A local sandbox that may import `packages`, if its Python has them.
+pub async fn with_packages(executor: &Executor, packages: &[&str]) -> Option<Sandbox> {
+    let mut sandbox = Sandbox::start(&executor.clone().timeout(PATIENT * 4), packages).await;
+    let code = format!("import importlib.util\nall(map(importlib.util.find_spec, {packages:?}))");
+    if sandbox.value(&code).await == "true" {
+        Some(sandbox)
+    } else {
+        skip(&format!("Python lacks {packages:?}"))
+    }
+}
+
+pub async fn until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENT * 2, "still waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+/// Whether the process exists and has not died.
+pub fn is_alive(pid: &str) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}
