@@ -1,7 +1,13 @@
 //! The durable record of runs. `docs/journal.md` describes the format.
 
+mod location;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "journal")]
+mod process;
 mod recorder;
 mod replay;
+mod run_info;
 #[cfg(feature = "journal")]
 mod sqlite;
 #[cfg_attr(not(feature = "journal"), allow(dead_code))]
@@ -10,87 +16,46 @@ mod store;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
 
 pub(crate) use recorder::Recorder;
 pub use replay::Replay;
+pub use run_info::{RunInfo, Status};
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
-use store::Store;
+use store::{Claim, Store};
 
-use crate::{Approval, Decision, Error, ErrorKind, Event, EventKind, File, Result, Spent, Value};
+use crate::{Approval, Decision, Error, ErrorKind, Event, EventKind, File, Result, Value};
 
 const MAX_ID_BYTES: usize = 100;
+/// Long enough to outlast a process that only looks at a claim, or is just dying.
+const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
 
 /// A database of runs, which many processes can share. Clones share its connection.
 #[derive(Clone)]
 pub struct Journal {
     store: Arc<dyn Store>,
-}
-
-/// A run in a [`Journal`].
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct RunInfo {
-    /// Its id.
-    pub id: String,
-    /// The start of its first task.
-    pub task: String,
-    /// How its last turn stands.
-    pub status: Status,
-    /// How many tasks it was given.
-    pub turns: u32,
-    /// When it began, in seconds since 1970.
-    pub created: f64,
-    /// When it was last written.
-    pub updated: f64,
-    /// What its last turn has spent.
-    pub spent: Spent,
-    /// How many events it has.
-    pub events: u64,
-}
-
-/// How a run's last turn stands. All but a running one can be resumed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Status {
-    /// A process is driving it.
-    Running,
-    /// That process died.
-    Interrupted,
-    /// It waits for an approval.
-    Paused,
-    /// It has its answer.
-    Answered,
-    /// It has a best-effort answer.
-    OutOfSteps,
-    /// A budget ended it.
-    OverBudget,
-    /// The user stopped it.
-    Cancelled,
-    /// An error ended it.
-    Failed,
+    is_winding_down: Arc<AtomicBool>,
 }
 
 impl Journal {
-    /// Opens the SQLite file at `location`, making it if need be, readable by this user only.
-    /// This needs the feature `journal`.
+    /// Opens the SQLite file at `location`, making it if need be, readable by this user only; or connects to
+    /// the database at a `postgresql://` URL. These need the features `journal` and `postgres`.
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
-        let location = location.as_ref();
-        #[cfg(feature = "journal")]
-        return Ok(Self { store: Arc::new(sqlite::Sqlite::open(location)?) });
-        #[cfg(not(feature = "journal"))]
-        Err(Error::config(format!(
-            "cannot open {}: build smolith with the feature `journal`",
-            location.display()
-        )))
+        Ok(Self { store: location::open(location.as_ref())?, is_winding_down: Arc::default() })
     }
 
     /// All runs, the most recently active first.
     pub async fn runs(&self) -> Result<Vec<RunInfo>> {
         let mut runs = Vec::new();
-        for summary in self.store.summaries(None).await? {
-            runs.push(self.with_liveness(decode(summary.as_bytes())?).await?);
+        for (id, summary) in self.store.summaries(None).await? {
+            // One damaged run must not hide the others.
+            let damaged = |error: Error| RunInfo {
+                task: error.to_string(),
+                status: Status::Failed,
+                ..RunInfo::new(&id)
+            };
+            runs.push(self.with_liveness(decode(summary.as_bytes()).unwrap_or_else(damaged)).await?);
         }
         Ok(runs)
     }
@@ -108,7 +73,10 @@ impl Journal {
 
     /// The answer of the run's last turn, if it has one.
     pub async fn answer(&self, id: &str) -> Result<Option<Value>> {
-        self.entry(id, &format!("turn/{}/answer", self.run(id).await?.turns)).await
+        match self.run(id).await? {
+            run if run.status.has_answer() => self.entry(id, &format!("turn/{}/answer", run.turns)).await,
+            _ => Ok(None),
+        }
     }
 
     /// The newest version of each file that the run's code made or changed.
@@ -122,7 +90,10 @@ impl Journal {
 
     /// The approvals that the run waits for.
     pub async fn approvals(&self, id: &str) -> Result<Vec<Approval>> {
-        let turn = self.run(id).await?.turns;
+        let RunInfo { turns: turn, status, .. } = self.run(id).await?;
+        if status.has_answer() {
+            return Ok(Vec::new());
+        }
         let decided = self.store.entries(id, &format!("turn/{turn}/decision/")).await?;
         let asked = self.store.entries(id, &format!("turn/{turn}/approval/")).await?;
         let open = asked.iter().filter(|(asked, _)| decided.iter().all(|(decided, _)| decided != asked));
@@ -147,6 +118,9 @@ impl Journal {
                         "edited arguments must be a JSON object, with every argument in it",
                     ));
                 }
+                (Decision::Edit(input), None) if !input.is_string() => {
+                    return Err(Error::config("edited code must be a string"));
+                }
                 _ => recorder.note(&format!("decision/{approval}"), &decision),
             }
             let decided = EventKind::ApprovalDecided { id: approval.to_owned(), decision };
@@ -161,14 +135,25 @@ impl Journal {
     /// Removes a run for good.
     pub async fn delete(&self, id: &str) -> Result<()> {
         self.store.summaries(Some(id)).await?.pop().ok_or_else(|| no_such_run(id))?;
-        let claim = self.store.claim(id).await?;
+        let claim = self.claim(id).await?;
         let deleted = claim.delete().await;
         claim.release().await;
         deleted
     }
 
+    async fn claim(&self, id: &str) -> Result<Box<dyn Claim>> {
+        let start = Instant::now();
+        loop {
+            match self.store.claim(id).await? {
+                Some(claim) => return Ok(claim),
+                None if start.elapsed() > CLAIM_PATIENCE => return Err(store::claimed(id)),
+                None => tokio::time::sleep(CLAIM_PATIENCE / 50).await,
+            }
+        }
+    }
+
     async fn stored_run(&self, id: &str) -> Result<Option<RunInfo>> {
-        self.store.summaries(Some(id)).await?.first().map(|summary| decode(summary.as_bytes())).transpose()
+        self.store.summaries(Some(id)).await?.first().map(|(_, run)| decode(run.as_bytes())).transpose()
     }
 
     /// A process that dies cannot write that it did.
@@ -194,6 +179,24 @@ impl Journal {
     /// What the command keeps with a run so that it can build the same agent again. It must hold no key.
     pub async fn setup(&self, id: &str) -> Result<Option<crate::Json>> {
         self.entry(id, "setup").await
+    }
+
+    /// The run `id`, if there is one.
+    pub async fn find(&self, id: &str) -> Result<Option<RunInfo>> {
+        check_id(id)?;
+        self.stored_run(id).await
+    }
+
+    /// Takes the run from whoever drives it in PostgreSQL, who can then write nothing and start no tool.
+    /// Returns false, and does nothing, if the run was already taken at a later `epoch`.
+    pub async fn revoke(&self, id: &str, epoch: i64) -> Result<bool> {
+        check_id(id)?;
+        self.store.revoke(id, epoch).await
+    }
+
+    /// Stops the runs that record through this value or its clones before their next step, to be resumed elsewhere.
+    pub fn wind_down(&self) {
+        self.is_winding_down.store(true, Ordering::Relaxed);
     }
 }
 

@@ -44,17 +44,8 @@ impl Recorder {
     /// Claims the run `id`, which may be new.
     pub async fn open(journal: &Journal, id: &str) -> Result<Self> {
         check_id(id)?;
-        let claim = journal.store.claim(id).await?;
-        let info = journal.stored_run(id).await?.unwrap_or_else(|| RunInfo {
-            id: id.to_owned(),
-            task: String::new(),
-            status: Status::Running,
-            turns: 0,
-            created: now(),
-            updated: 0.0,
-            spent: Spent::default(),
-            events: 0,
-        });
+        let claim = journal.claim(id).await?;
+        let info = journal.stored_run(id).await?.unwrap_or_else(|| RunInfo::new(id));
         Ok(Self::new(journal, info, Mode::Write(claim.into())))
     }
 

@@ -8,14 +8,19 @@ use crate::{BoxFuture, Error, ErrorKind, Result};
 pub(super) const FORMAT: u32 = 1;
 
 pub(super) trait Store: Send + Sync {
-    /// The sole right to write the run `id`, which need not exist yet. Fails with [`claimed`] if somebody has it.
-    fn claim<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Box<dyn Claim>>>;
+    /// The sole right to write the run `id`, which need not exist yet, unless somebody has it.
+    fn claim<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>>;
+
+    /// Voids the claim on the run, where the store can. If a later `epoch` came first, does nothing and says no.
+    fn revoke<'a>(&'a self, _id: &'a str, _epoch: i64) -> BoxFuture<'a, Result<bool>> {
+        Box::pin(async { Ok(true) })
+    }
 
     /// Whether a live process has claimed the run.
     fn is_claimed<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<bool>>;
 
-    /// The summary of the run `id`, or of all runs with the most recently written first.
-    fn summaries<'a>(&'a self, id: Option<&'a str>) -> BoxFuture<'a, Result<Vec<String>>>;
+    /// The id and summary of the run `id`, or of all runs with the most recently written first.
+    fn summaries<'a>(&'a self, id: Option<&'a str>) -> BoxFuture<'a, Result<Vec<(String, String)>>>;
 
     /// The run's entries whose keys start with `prefix`, without it.
     fn entries<'a>(&'a self, id: &'a str, prefix: &'a str) -> BoxFuture<'a, Result<Vec<(String, Bytes)>>>;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 pub(super) struct RunLock {
     file: File,
     path: PathBuf,
+    process: u32,
 }
 
 impl RunLock {
@@ -22,7 +23,7 @@ impl RunLock {
                 // The last holder removed this file after we opened it, so it locks nothing.
                 #[cfg(unix)]
                 Ok(()) if std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 0 => {}
-                Ok(()) => return Ok(Some(Self { file, path })),
+                Ok(()) => return Ok(Some(Self { file, path, process: std::process::id() })),
             }
         }
     }
@@ -35,6 +36,10 @@ impl RunLock {
 
 impl Drop for RunLock {
     fn drop(&mut self) {
+        // A forked child must leave its parent's lock alone.
+        if self.process != std::process::id() {
+            return;
+        }
         if cfg!(unix) {
             let _ = std::fs::remove_file(&self.path);
         }

@@ -1,34 +1,25 @@
 //! A journal in one SQLite file.
 
+mod connection;
 mod lock;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use lock::RunLock;
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode, TransactionBehavior, params};
 
-use super::store::{Batch, Claim, FORMAT, Store, claimed, too_new};
+use super::process::PerProcess;
+use super::store::{Batch, Claim, Store, claimed};
 use crate::{BoxFuture, Error, ErrorKind, Result};
-
-/// Marks the file as ours: "smol" in ASCII.
-const APPLICATION_ID: i64 = 0x736d_6f6c;
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
-/// Long enough to outlast a process that only looks at the lock, or is just dying.
-const CLAIM_PATIENCE: Duration = Duration::from_millis(300);
-const TABLES: &str = "
-    CREATE TABLE runs (id TEXT PRIMARY KEY, updated REAL NOT NULL, summary TEXT NOT NULL);
-    CREATE TABLE entries (run TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (run, key));
-    CREATE TABLE events (run TEXT NOT NULL, number INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run, number));";
 
 #[derive(Clone)]
 pub(super) struct Sqlite {
     path: Arc<Path>,
     locks: Arc<Path>,
-    connection: Arc<tokio::sync::Mutex<Connection>>,
+    slot: Arc<PerProcess<Arc<connection::Slot>>>,
 }
 
 impl Sqlite {
@@ -42,25 +33,17 @@ impl Sqlite {
             }
         };
         let path = create().map_err(|error| unusable(path, &error))?;
-        let mut connection = Connection::open(&path).map_err(|error| explain(&path, &error))?;
-        let (application, format) = prepare(&mut connection).map_err(|error| explain(&path, &error))?;
-        if application != APPLICATION_ID {
-            let message = format!(
-                "{} is a database of another program: give the journal a file of its own",
-                path.display()
-            );
-            return Err(Error::new(ErrorKind::Journal, message));
-        }
-        if format > i64::from(FORMAT) {
-            return Err(too_new(&path.display().to_string(), format));
-        }
         let mut locks = path.clone().into_os_string();
         locks.push("-locks");
-        Ok(Self {
-            path: path.into(),
-            locks: PathBuf::from(locks).into(),
-            connection: Arc::new(connection.into()),
-        })
+        let store = Self { path: path.into(), locks: PathBuf::from(locks).into(), slot: Arc::default() };
+        if let Ok(mut open) = store.slot().try_lock() {
+            connection::with(&mut open, &store.path, |_| Ok(()))?;
+        }
+        Ok(store)
+    }
+
+    fn slot(&self) -> Arc<connection::Slot> {
+        self.slot.get_or_init(|| connection::new_slot(&self.path)).clone()
     }
 
     /// Runs `work` off the async threads. Once begun, it ends even if the future is dropped.
@@ -68,56 +51,20 @@ impl Sqlite {
         &self,
         work: impl FnOnce(&mut Connection) -> rusqlite::Result<T> + Send + 'static,
     ) -> Result<T> {
-        let mut connection = self.connection.clone().lock_owned().await;
-        let done = tokio::task::spawn_blocking(move || work(&mut connection)).await;
-        done.map_err(|error| unusable(&self.path, &error))?.map_err(|error| explain(&self.path, &error))
+        let (mut open, path) = (self.slot().lock_owned().await, self.path.clone());
+        let done = tokio::task::spawn_blocking(move || connection::with(&mut open, &path, work)).await;
+        done.map_err(|error| unusable(&self.path, &error))?
     }
-}
-
-/// Makes the tables in an empty file. Returns the file's application id and format.
-fn prepare(connection: &mut Connection) -> rusqlite::Result<(i64, i64)> {
-    connection.busy_timeout(BUSY_TIMEOUT)?;
-    let header = |connection: &Connection| {
-        let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema)
-                     FROM pragma_application_id, pragma_user_version";
-        connection.query_row(query, [], |row| Ok((row.get(0)?, row.get(1)?, row.get::<_, i64>(2)?)))
-    };
-    if header(connection)? == (0, 0, 0) {
-        // Changing the mode does not wait for other processes by itself.
-        let start = Instant::now();
-        while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
-            if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || start.elapsed() > BUSY_TIMEOUT {
-                return Err(error);
-            }
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        if header(&transaction)? == (0, 0, 0) {
-            transaction.execute_batch(TABLES)?;
-            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
-            transaction.pragma_update(None, "user_version", FORMAT)?;
-        }
-        transaction.commit()?;
-    }
-    connection.pragma_update(None, "synchronous", "NORMAL")?;
-    header(connection).map(|(application, format, _)| (application, format))
 }
 
 impl Store for Sqlite {
-    fn claim<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Box<dyn Claim>>> {
+    fn claim<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>> {
         Box::pin(async move {
-            let start = Instant::now();
-            while start.elapsed() < CLAIM_PATIENCE {
-                if let Some(lock) =
-                    RunLock::take(&self.locks, id).map_err(|error| unusable(&self.locks, &error))?
-                {
-                    let lock = Mutex::new(Some(Arc::new(lock)));
-                    return Ok(Box::new(SqliteClaim { store: self.clone(), id: id.to_owned(), lock })
-                        as Box<dyn Claim>);
-                }
-                tokio::time::sleep(Duration::from_millis(10)).await;
-            }
-            Err(claimed(id))
+            let lock = RunLock::take(&self.locks, id).map_err(|error| unusable(&self.locks, &error))?;
+            Ok(lock.map(|lock| {
+                let lock = Mutex::new(Some(Arc::new(lock)));
+                Box::new(SqliteClaim { store: self.clone(), id: id.to_owned(), lock }) as _
+            }))
         })
     }
 
@@ -125,16 +72,16 @@ impl Store for Sqlite {
         Box::pin(async move { Ok(RunLock::is_taken(&self.locks, id)) })
     }
 
-    fn summaries<'a>(&'a self, id: Option<&'a str>) -> BoxFuture<'a, Result<Vec<String>>> {
+    fn summaries<'a>(&'a self, id: Option<&'a str>) -> BoxFuture<'a, Result<Vec<(String, String)>>> {
         let id = id.map(str::to_owned);
         Box::pin(self.with(move |connection| {
             let query = match id {
-                Some(_) => "SELECT summary FROM runs WHERE id = ?",
-                None => "SELECT summary FROM runs ORDER BY updated DESC",
+                Some(_) => "SELECT id, summary FROM runs WHERE id = ?",
+                None => "SELECT id, summary FROM runs ORDER BY updated DESC",
             };
             connection
                 .prepare_cached(query)?
-                .query_map(rusqlite::params_from_iter(id), |row| row.get(0))?
+                .query_map(rusqlite::params_from_iter(id), |row| Ok((row.get(0)?, row.get(1)?)))?
                 .collect()
         }))
     }
@@ -238,8 +185,8 @@ fn explain(path: &Path, error: &rusqlite::Error) -> Error {
 }
 
 fn unusable(path: &Path, error: &dyn std::error::Error) -> Error {
-    let message =
-        format!("cannot use the journal {} ({error}); name a place that this user may write", path.display());
+    let remedy = "name a place that this user may write, on a disk with room";
+    let message = format!("cannot use the journal {} ({error}); {remedy}", path.display());
     Error::new(ErrorKind::Journal, message)
 }
 

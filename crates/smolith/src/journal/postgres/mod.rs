@@ -1,0 +1,193 @@
+//! A journal in PostgreSQL, which many machines can share.
+
+mod address;
+mod claim;
+mod pool;
+mod presence;
+mod statements;
+mod tls;
+
+use std::collections::HashMap;
+use std::sync::{Arc, LazyLock, Weak};
+use std::time::Duration;
+
+use address::Address;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use pool::Pool;
+use presence::Presence;
+use tokio::runtime::Runtime;
+use tokio_postgres::Row;
+use tokio_postgres::types::{FromSqlOwned, Type};
+
+use super::process::PerProcess;
+use super::store::{Claim, FORMAT, Store, too_new};
+use crate::{BoxFuture, Error, ErrorKind, Result};
+
+/// How soon after a restart of the database this process shows its claims again.
+const PRESENCE_INTERVAL: Duration = Duration::from_millis(250);
+
+#[derive(Clone)]
+pub(super) struct Postgres(Arc<Database>);
+
+struct Database {
+    address: Arc<Address>,
+    link: PerProcess<Arc<Link>>,
+}
+
+/// One process's connections.
+struct Link {
+    pool: Pool,
+    presence: Presence,
+}
+
+impl Postgres {
+    /// Journals at one URL share their connections, since a server allows few.
+    pub fn open(url: &str) -> Result<Self> {
+        static OPEN: LazyLock<PerProcess<Mutex<HashMap<String, Weak<Database>>>>> =
+            LazyLock::new(PerProcess::default);
+        let open = OPEN.get_or_init(Mutex::default);
+        if let Some(database) = open.lock().get(url).and_then(Weak::upgrade) {
+            return Ok(Self(database));
+        }
+        let address = Address::parse(url, |name| std::env::var(name).ok().filter(|value| !value.is_empty()))?;
+        let store = Self(Arc::new(Database { address: address.into(), link: PerProcess::default() }));
+
+        let (link, (sender, receiver)) = (store.link()?, std::sync::mpsc::channel());
+        runtime()?.spawn(async move { sender.send(prepare(&link.pool).await) });
+        let format = receiver.recv().map_err(|error| broken(&error))??;
+        if format > i64::from(FORMAT) {
+            return Err(too_new(&format!("at {}", store.0.address.place), format));
+        }
+        let mut open = open.lock();
+        open.retain(|_, database| database.strong_count() > 0);
+        let first = open.entry(url.to_owned()).or_insert_with(|| Arc::downgrade(&store.0));
+        Ok(first.upgrade().map_or(store, Self))
+    }
+
+    fn link(&self) -> Result<Arc<Link>> {
+        let runtime = runtime()?;
+        let make = || {
+            let link =
+                Arc::new(Link { pool: Pool::new(self.0.address.clone()), presence: Presence::default() });
+            runtime.spawn(stay_present(Arc::downgrade(&link)));
+            link
+        };
+        Ok(self.0.link.get_or_init(make).clone())
+    }
+
+    fn with<T: Send + 'static, F>(
+        &self,
+        work: impl FnOnce(Arc<Link>) -> F + Send,
+    ) -> impl Future<Output = Result<T>> + Send
+    where
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        async { on_own_thread(work(self.link()?)).await }
+    }
+}
+
+/// Connections live on a thread of their own, so that a journal outlasts any runtime that uses it.
+fn runtime() -> Result<&'static Runtime> {
+    static RUNTIME: LazyLock<PerProcess<std::io::Result<Runtime>>> = LazyLock::new(PerProcess::default);
+    let start = || {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.worker_threads(1).thread_name("smolith-journal").enable_all().build()
+    };
+    RUNTIME.get_or_init(start).as_ref().map_err(|error| broken(error))
+}
+
+/// Once begun, `work` ends even if the future is dropped.
+async fn on_own_thread<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    runtime()?.spawn(work).await.map_err(|error| broken(&error))?
+}
+
+async fn stay_present(link: Weak<Link>) {
+    while let Some(link) = link.upgrade() {
+        let _ = link.presence.show(&link.pool).await;
+        drop(link);
+        tokio::time::sleep(PRESENCE_INTERVAL).await;
+    }
+}
+
+/// Makes the tables, unless they are there. Returns their format. A wrong URL fails at once.
+async fn prepare(pool: &Pool) -> Result<i64> {
+    let rows = async {
+        if pool.query_once(statements::HAS_TABLES, &[]).await?.is_empty() {
+            pool.connect()
+                .await?
+                .batch_execute(statements::TABLES)
+                .await
+                .map_err(|error| pool.explain(&error))?;
+        }
+        pool.query_once(statements::VERSION, &[]).await
+    };
+    rows.await.map_err(|fault| fault.error)?.first().map_or(Ok(0), |row| column(row, 0))
+}
+
+impl Store for Postgres {
+    fn claim<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>> {
+        let id = id.to_owned();
+        Box::pin(self.with(|link| claim::take(link, id)))
+    }
+
+    fn revoke<'a>(&'a self, id: &'a str, epoch: i64) -> BoxFuture<'a, Result<bool>> {
+        let id = id.to_owned();
+        Box::pin(self.with(move |link| async move {
+            let rows =
+                link.pool.query(statements::REVOKE, &[(&id, Type::TEXT), (&epoch, Type::INT8)]).await?;
+            Ok(!rows.is_empty())
+        }))
+    }
+
+    fn is_claimed<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<bool>> {
+        let id = id.to_owned();
+        Box::pin(self.with(|link| async move {
+            let rows = link.pool.query(statements::IS_CLAIMED, &[(&id, Type::TEXT)]).await?;
+            rows.first().map_or(Ok(false), |row| column(row, 0))
+        }))
+    }
+
+    fn summaries<'a>(&'a self, id: Option<&'a str>) -> BoxFuture<'a, Result<Vec<(String, String)>>> {
+        let id = id.map(str::to_owned);
+        Box::pin(self.with(|link| async move {
+            let rows = match id {
+                Some(id) => link.pool.query(statements::SUMMARY, &[(&id, Type::TEXT)]).await?,
+                None => link.pool.query(statements::SUMMARIES, &[]).await?,
+            };
+            rows.iter().map(|row| Ok((column(row, 0)?, column(row, 1)?))).collect()
+        }))
+    }
+
+    fn entries<'a>(&'a self, id: &'a str, prefix: &'a str) -> BoxFuture<'a, Result<Vec<(String, Bytes)>>> {
+        let (id, prefix) = (id.to_owned(), prefix.to_owned());
+        Box::pin(self.with(|link| async move {
+            let rows =
+                link.pool.query(statements::ENTRIES, &[(&id, Type::TEXT), (&prefix, Type::TEXT)]).await?;
+            rows.into_iter().map(|row| Ok((column(&row, 0)?, column::<Vec<u8>>(&row, 1)?.into()))).collect()
+        }))
+    }
+
+    fn events<'a>(&'a self, id: &'a str, from: u64) -> BoxFuture<'a, Result<Vec<String>>> {
+        let (id, from) = (id.to_owned(), i64::try_from(from).unwrap_or(i64::MAX));
+        Box::pin(self.with(move |link| async move {
+            let rows = link.pool.query(statements::EVENTS, &[(&id, Type::TEXT), (&from, Type::INT8)]).await?;
+            rows.iter().map(|row| column(row, 0)).collect()
+        }))
+    }
+}
+
+fn column<T: FromSqlOwned>(row: &Row, index: usize) -> Result<T> {
+    row.try_get(index).map_err(|error| {
+        Error::new(
+            ErrorKind::Journal,
+            format!("the journal's tables were altered ({error}): restore a backup"),
+        )
+    })
+}
+
+fn broken(error: &dyn std::error::Error) -> Error {
+    Error::new(ErrorKind::Journal, format!("the journal's thread failed ({error}): resume the run"))
+}

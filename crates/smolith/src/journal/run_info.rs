@@ -1,0 +1,71 @@
+//! What a journal says of each run in its list.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Spent;
+
+/// A run in a [`Journal`](super::Journal).
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RunInfo {
+    /// Its id.
+    pub id: String,
+    /// The start of its first task.
+    pub task: String,
+    /// How its last turn stands.
+    pub status: Status,
+    /// How many tasks it was given.
+    pub turns: u32,
+    /// When it began, in seconds since 1970.
+    pub created: f64,
+    /// When it was last written.
+    pub updated: f64,
+    /// What its last turn has spent.
+    pub spent: Spent,
+    /// How many events it has.
+    pub events: u64,
+}
+
+/// How a run's last turn stands. All but a running one can be resumed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Status {
+    /// A process is driving it.
+    Running,
+    /// That process died, or handed it on.
+    Interrupted,
+    /// It waits for an approval.
+    Paused,
+    /// It has its answer.
+    Answered,
+    /// It has a best-effort answer.
+    OutOfSteps,
+    /// A budget ended it.
+    OverBudget,
+    /// The user stopped it.
+    Cancelled,
+    /// An error ended it.
+    Failed,
+}
+
+impl RunInfo {
+    pub(super) fn new(id: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            task: String::new(),
+            status: Status::Running,
+            turns: 0,
+            created: crate::driver::now(),
+            updated: 0.0,
+            spent: Spent::default(),
+            events: 0,
+        }
+    }
+}
+
+impl Status {
+    pub(super) fn has_answer(self) -> bool {
+        matches!(self, Self::Answered | Self::OutOfSteps)
+    }
+}
