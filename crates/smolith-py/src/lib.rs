@@ -5,6 +5,7 @@
 
 use pyo3::prelude::*;
 
+mod api_model;
 mod errors;
 mod job;
 mod json;
@@ -17,6 +18,7 @@ mod value;
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
+    api_model::register(module)?;
     errors::register(module)?;
     job::register(module)?;
     model::register(module)?;

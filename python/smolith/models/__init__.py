@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from .. import _lazy
 from ._completions import (
     REMOVE_PARAMETER,
@@ -24,19 +26,55 @@ from ._messages import (
 )
 from ._model import ApiModel, Model, get_tool_call_from_text, is_rate_limit_error
 
+if TYPE_CHECKING:
+    from ._bedrock import AmazonBedrockModel, AmazonBedrockServerModel
+    from ._hugging_face import HfApiModel, InferenceClientModel
+    from ._litellm import LiteLLMModel, LiteLLMRouterModel
+    from ._mlx import MLXModel
+    from ._openai import AzureOpenAIModel, AzureOpenAIServerModel, OpenAIModel, OpenAIServerModel
+    from ._transformers import TransformersModel
+    from ._vllm import VLLMModel
+
 # The module in which each lazily imported name lives.
-_HOMES: dict[str, str] = {}
+_HOMES = {
+    "AmazonBedrockModel": "._bedrock",
+    "AmazonBedrockServerModel": "._bedrock",
+    "AzureOpenAIModel": "._openai",
+    "AzureOpenAIServerModel": "._openai",
+    "HfApiModel": "._hugging_face",
+    "InferenceClientModel": "._hugging_face",
+    "LiteLLMModel": "._litellm",
+    "LiteLLMRouterModel": "._litellm",
+    "MLXModel": "._mlx",
+    "OpenAIModel": "._openai",
+    "OpenAIServerModel": "._openai",
+    "TransformersModel": "._transformers",
+    "VLLMModel": "._vllm",
+}
 
 __all__ = [
     "REMOVE_PARAMETER",
+    "AmazonBedrockModel",
+    "AmazonBedrockServerModel",
     "ApiModel",
+    "AzureOpenAIModel",
+    "AzureOpenAIServerModel",
     "ChatMessage",
     "ChatMessageStreamDelta",
     "ChatMessageToolCall",
     "ChatMessageToolCallFunction",
     "ChatMessageToolCallStreamDelta",
+    "HfApiModel",
+    "InferenceClientModel",
+    "LiteLLMModel",
+    "LiteLLMRouterModel",
+    "MLXModel",
     "MessageRole",
     "Model",
+    "OpenAIModel",
+    "OpenAIServerModel",
+    "TransformersModel",
+    "VLLMModel",
     "agglomerate_stream_deltas",
     "get_clean_message_list",
     "get_dict_from_nested_dataclasses",

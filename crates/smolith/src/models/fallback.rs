@@ -18,12 +18,20 @@ pub struct Fallback {
 
 struct Entry {
     model: Arc<dyn Model>,
+    weight: Option<f64>,
     failed_at: Mutex<Option<Instant>>,
 }
 
 impl Entry {
     fn new(model: impl Model + 'static) -> Self {
-        Self { model: Arc::new(model), failed_at: Mutex::default() }
+        Self { model: Arc::new(model), weight: None, failed_at: Mutex::default() }
+    }
+
+    /// Lower goes first. Of exponential draws, each is the lowest in proportion to its weight.
+    fn rank(&self) -> (bool, u64) {
+        let resting = lock(&self.failed_at).is_some_and(|at| at.elapsed() < REST);
+        let draw = self.weight.map_or(0.0, |weight| (1.0 - fastrand::f64()).ln() / weight);
+        (resting, draw.abs().to_bits())
     }
 }
 
@@ -40,13 +48,23 @@ impl Fallback {
         self
     }
 
+    /// Spreads requests over the models in proportion to `weights`, in place of preferring the first.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn weighted(mut self, weights: &[f64]) -> Self {
+        for (entry, weight) in std::iter::once(&mut self.first).chain(&mut self.others).zip(weights) {
+            entry.weight = Some(*weight);
+        }
+        self
+    }
+
     fn entries(&self) -> impl Iterator<Item = &Entry> {
         std::iter::once(&self.first).chain(&self.others)
     }
 
     async fn reply(&self, request: &Request, progress: OnProgress<'_>) -> Result<Reply> {
         let mut entries: Vec<_> = self.entries().collect();
-        entries.sort_by_cached_key(|entry| lock(&entry.failed_at).is_some_and(|at| at.elapsed() < REST));
+        entries.sort_by_cached_key(|entry| entry.rank());
         let mut errors: Vec<Error> = Vec::new();
         for entry in entries {
             if let Some(error) = errors.last() {

@@ -28,6 +28,8 @@ pub use fallback::Fallback;
 pub use providers::from_environment;
 #[doc(hidden)]
 pub use providers::is_provider;
+#[doc(hidden)]
+pub use reply_text::before_stop;
 pub use smolith_core::message::{Message, Part, Reasoning, Role, ToolCall, ToolResult};
 pub use smolith_core::model::{Expect, OnProgress, Progress, Reply, Request};
 

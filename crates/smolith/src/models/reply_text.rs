@@ -12,14 +12,24 @@ pub(super) struct Split<'a> {
 }
 
 pub(super) fn split<'a>(written: &'a str, stops: &[&str]) -> Split<'a> {
-    let (reasoning, text) = match opening_tag(written) {
-        Some((start, close)) => written[start..].split_once(close).unwrap_or((&written[start..], "")),
-        None => unopened_reasoning(written).unwrap_or(("", written)),
-    };
+    let (reasoning, text) = split_reasoning(written);
     let stop = first_stop(text, stops);
     let said = &text[..stop.unwrap_or(text.len())];
     let said = if text.len() < written.len() { said.trim_start() } else { said };
     Split { reasoning: reasoning.trim(), text: said, stopped: stop.is_some() }
+}
+
+/// All that was written before the first stop outside reasoning, if there is such a stop.
+pub fn before_stop<'a>(written: &'a str, stops: &[&str]) -> Option<&'a str> {
+    let (_, text) = split_reasoning(written);
+    Some(&written[..written.len() - text.len() + first_stop(text, stops)?])
+}
+
+fn split_reasoning(written: &str) -> (&str, &str) {
+    match opening_tag(written) {
+        Some((start, close)) => written[start..].split_once(close).unwrap_or((&written[start..], "")),
+        None => unopened_reasoning(written).unwrap_or(("", written)),
+    }
 }
 
 /// Where the reasoning starts, and the tag that will end it.

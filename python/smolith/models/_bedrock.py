@@ -1,0 +1,113 @@
+"""Amazon Bedrock."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Generator
+from typing import Any
+
+from ..monitoring import TokenUsage
+from ._messages import ChatMessage, ChatMessageStreamDelta, ChatMessageToolCallStreamDelta
+from ._openai import given
+from ._remote import Options, RemoteModel, native_options
+from ._sdk import finished, last_delta, require
+from ._wire import as_json
+
+# boto3's and LiteLLM's names for the native `aws` options.
+_AWS_OPTION_OF = {
+    "aws_access_key_id": "access_key_id",
+    "aws_profile_name": "profile",
+    "aws_region_name": "region",
+    "aws_secret_access_key": "secret_access_key",
+    "aws_session_token": "session_token",
+    "profile_name": "profile",
+    "region_name": "region",
+}
+_ENDPOINT_KEYWORDS = ("endpoint_url", "aws_bedrock_runtime_endpoint")
+AWS_KEYWORDS = frozenset([*_AWS_OPTION_OF, *_ENDPOINT_KEYWORDS])
+
+
+class AmazonBedrockModel(RemoteModel):
+    """A model on Amazon Bedrock, through Converse.
+
+    It signs in with `AWS_BEARER_TOKEN_BEDROCK`, the keys in `client_kwargs`, or AWS's usual credential chain.
+    Further keyword arguments, such as `inferenceConfig`, go into each request.
+    """
+
+    _client_keywords = AWS_KEYWORDS
+
+    def __init__(
+        self,
+        model_id: str,
+        client: Any = None,
+        client_kwargs: dict[str, Any] | None = None,
+        custom_role_conversions: dict[str, str] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.client_kwargs = client_kwargs or {}
+        super().__init__(model_id, custom_role_conversions, client, **kwargs)
+
+    def create_client(self) -> Any:
+        return require("boto3", "bedrock", "A Bedrock client").client("bedrock-runtime", **self.client_kwargs)
+
+    def _options(self, kwargs: dict[str, Any]) -> Options:
+        return aws_options(f"bedrock/{self.model_id}", given(self.client_kwargs) | kwargs)
+
+    def _sdk_call(self, **request: Any) -> Any:
+        turns = [{"role": each["role"].value, "content": _blocks(each["content"])} for each in request["messages"]]
+        request["messages"] = [turn for turn in turns if turn["role"] != "system"]
+        if system := [block for turn in turns if turn["role"] == "system" for block in turn["content"]]:
+            request["system"] = system
+        if tools := request.pop("tools", None):
+            request["toolConfig"] = {"tools": [{"toolSpec": _tool_spec(**tool["function"])} for tool in tools]}
+        for foreign in ("stop", "tool_choice", "response_format"):
+            request.pop(foreign, None)
+        return self.client.converse(modelId=self.model_id, **request)
+
+    def _sdk_generate(self, messages: list[Any], stops: list[str] | None, *more: Any, **kwargs: Any) -> ChatMessage:
+        response = self._sdk_send(messages, stops, *more, **kwargs)
+        blocks = response["output"]["message"]["content"]
+        calls = [
+            {"id": call["toolUseId"], "function": {"name": call["name"], "arguments": as_json(call["input"])}}
+            for block in blocks
+            if (call := block.get("toolUse"))
+        ]
+        counts = response.get("usage")
+        usage = TokenUsage(counts["inputTokens"], counts["outputTokens"]) if counts else None
+        text = "".join(block.get("text", "") for block in blocks)
+        return finished(text, stops or [], calls, response, usage, response.get("stopReason") == "max_tokens")
+
+    def _sdk_stream(self, *question: Any, **kwargs: Any) -> Generator[ChatMessageStreamDelta, None, None]:
+        reply = self._sdk_generate(*question, **kwargs)
+        delta = last_delta(str(reply.content), reply.token_usage, vars(reply)["_truncated"])
+        delta.tool_calls = [
+            ChatMessageToolCallStreamDelta(index, call.id, call.type, call.function)
+            for index, call in enumerate(reply.tool_calls or [])
+        ]
+        yield delta
+
+
+def aws_options(model: str, keywords: dict[str, Any]) -> Options:
+    """`native_options`, for keywords that may hold AWS's own."""
+    address = {"api_base": next(filter(None, map(keywords.get, _ENDPOINT_KEYWORDS)), None)}
+    aws = {option: keywords[name] for name, option in _AWS_OPTION_OF.items() if name in keywords}
+    others = {name: value for name, value in keywords.items() if name not in AWS_KEYWORDS}
+    return native_options(model, others, address) | {"aws": aws}
+
+
+def _blocks(content: Any) -> list[dict[str, Any]]:
+    blocks: list[dict[str, Any]] = []
+    for part in content if isinstance(content, list) else [{"type": "text", "text": content}]:
+        if part["type"] == "image_url":
+            kind, _, data = part["image_url"]["url"].removeprefix("data:image/").partition(";base64,")
+            blocks.append({"image": {"format": kind, "source": {"bytes": base64.b64decode(data)}}})
+        elif part.get("text"):
+            blocks.append({"text": part["text"]})
+    return blocks or [{"text": "(empty)"}]
+
+
+def _tool_spec(name: str, description: str, parameters: dict[str, Any]) -> dict[str, Any]:
+    return {"name": name, "description": description or name, "inputSchema": {"json": parameters}}
+
+
+AmazonBedrockServerModel = AmazonBedrockModel

@@ -1,0 +1,212 @@
+"""What the models behind an API share: Rust makes the requests, unless the user brings an SDK's client."""
+
+from __future__ import annotations
+
+from collections.abc import Generator
+from typing import TYPE_CHECKING, Any
+
+from .. import _native
+from . import _sdk
+from ._completions import REMOVE_PARAMETER, tool_role_conversions
+from ._messages import ChatMessage, ChatMessageStreamDelta, MessageRole
+from ._model import ApiModel, Model
+from ._native_model import NativeModel, _snapshot
+
+if TYPE_CHECKING:
+    from ..tools import Tool
+
+Options = dict[str, Any]
+
+# The keywords that SDKs keep out of the request's body, and the native option that each becomes.
+_OPTION_OF = {
+    "api_base": "api_base",
+    "api_key": "api_key",
+    "api_version": "api_version",
+    "base_url": "api_base",
+    "default_headers": "headers",
+    "default_query": "query",
+    "extra_body": "body",
+    "extra_headers": "headers",
+    "extra_query": "query",
+    "headers": "headers",
+    "max_retries": "retries",
+    "num_retries": "retries",
+    "request_timeout": "timeout",
+    "retry_delay": "retry_delay",
+    "timeout": "timeout",
+}
+_HEADER_OF = {"organization": "OpenAI-Organization", "project": "OpenAI-Project", "bill_to": "X-HF-Bill-To"}
+#: The keywords of an SDK's client that the native one honours.
+CLIENT_KEYWORDS = frozenset(_OPTION_OF) | frozenset(_HEADER_OF)
+
+
+class RemoteModel(NativeModel, ApiModel):
+    """A model behind an API. `fallbacks=[other, ...]` names the models to ask when this one fails."""
+
+    client_kwargs: dict[str, Any]
+    _client_keywords = CLIENT_KEYWORDS
+    _given_client: Any = None
+
+    def _options(self, kwargs: dict[str, Any]) -> Options:
+        """The native model's options, with these keyword arguments."""
+        raise NotImplementedError
+
+    def _sdk_call(self, **request: Any) -> Any:
+        """Sends a request in OpenAI's form through `client`."""
+        raise NotImplementedError
+
+    @property
+    def client(self) -> Any:
+        """The SDK's client, made on first use. Requests go through it only if it was given or assigned."""
+        if self._given_client is None and "_built_client" not in vars(self):
+            self._built_client = self.create_client()
+        return self._built_client if self._given_client is None else self._given_client
+
+    @client.setter
+    def client(self, client: Any) -> None:
+        self._given_client = client
+
+    def _connect(self, client: Any | None) -> None:
+        self._given_client = client
+        # A missing package or a bad setting is best reported where the model is made.
+        _ = self.client if self._needs_sdk() else self._handle()
+
+    def _needs_sdk(self) -> bool:
+        given = {name for name, value in getattr(self, "client_kwargs", {}).items() if value is not None}
+        hooks = map(self._is_overridden, ("create_client", "_prepare_completion_kwargs"))
+        return self._given_client is not None or not given <= self._client_keywords or any(hooks)
+
+    def _is_overridden(self, method: str) -> bool:
+        found = getattr(self, method)
+        return hasattr(found, "__wrapped__") or not getattr(found, "__module__", "").startswith(f"{__package__}.")
+
+    def _role_changes(self) -> dict[Any, Any]:
+        changes = self.custom_role_conversions.items()
+        return {old: new for old, new in changes if tool_role_conversions.get(old, old) != new}
+
+    def _native_model(self) -> _native.NativeModel | None:
+        hooks = map(self._is_overridden, ("generate", "generate_stream", "parse_tool_calls", "__call__"))
+        return None if self._needs_sdk() or self._role_changes() or any(hooks) else self._handle()
+
+    def _settings(self) -> dict[str, Any]:
+        fallbacks = [each._handle() for each in self.kwargs.get("fallbacks") or [] if isinstance(each, NativeModel)]
+        return {"kwargs": self.kwargs, "options": self._options({}), "retry": self.retry, "fallbacks": fallbacks}
+
+    def _build(self, settings: dict[str, Any]) -> _native.NativeModel:
+        kwargs = dict(settings["kwargs"])
+        fallbacks = [self._fallback(each) for each in kwargs.pop("fallbacks", None) or []]
+        return in_order([self._own_model(kwargs), *fallbacks])
+
+    def _own_model(self, kwargs: dict[str, Any]) -> _native.NativeModel:
+        return self._connected(self._options(kwargs))
+
+    def _fallback(self, model: Any) -> _native.NativeModel:
+        if isinstance(model, str):
+            return self._connected({"model": model})
+        if handle := isinstance(model, Model) and model._native_model():
+            return handle
+        raise TypeError(f"A fallback must be a built-in model or a name such as 'groq/ID', not {type(model).__name__}.")
+
+    def _connected(self, options: Options) -> _native.NativeModel:
+        """The model for these options, on the same connection as before if only the body differs."""
+        options = {"requests_per_minute": self.requests_per_minute, **options, **({} if self.retry else {"retries": 0})}
+        body = options.pop("body", {})
+        known = vars(self).setdefault("_built_connections", [])
+        connection = next((connection for same, connection in known if same == options), None)
+        if connection is None:
+            connection = _native.Connection(options)
+            # Headers may change with every call, so old connections cannot all be kept.
+            known[:] = [*known[-63:], (_snapshot(options), connection)]
+        return connection.model(body)
+
+    def to_dict(self) -> dict[str, Any]:
+        saved = super().to_dict()
+        if "fallbacks" in saved:
+            saved["fallbacks"] = [name for name in saved["fallbacks"] or [] if isinstance(name, str)]
+        return saved
+
+    def generate(
+        self,
+        messages: list[Any],
+        stop_sequences: list[str] | None = None,
+        response_format: dict[str, Any] | None = None,
+        tools_to_call_from: list[Tool] | None = None,
+        **kwargs: Any,
+    ) -> ChatMessage:
+        """The model's reply to `messages`, which may be `ChatMessage`s or dicts."""
+        question = (self._with_roles(messages), stop_sequences, response_format, tools_to_call_from)
+        if self._needs_sdk():
+            return self._sdk_generate(*question, **kwargs)
+        return super().generate(*question, **kwargs)
+
+    def generate_stream(
+        self,
+        messages: list[Any],
+        stop_sequences: list[str] | None = None,
+        response_format: dict[str, Any] | None = None,
+        tools_to_call_from: list[Tool] | None = None,
+        **kwargs: Any,
+    ) -> Generator[ChatMessageStreamDelta, None, None]:
+        """The reply's text as it comes, and then its tool calls and token counts."""
+        question = (self._with_roles(messages), stop_sequences, response_format, tools_to_call_from)
+        if self._needs_sdk():
+            yield from self._sdk_stream(*question, **kwargs)
+        else:
+            yield from super().generate_stream(*question, **kwargs)
+
+    def _with_roles(self, messages: list[Any]) -> list[Any]:
+        changes = self._role_changes()
+        return [
+            {"role": MessageRole(changes[each["role"]]), "content": each["content"]}
+            if each["role"] in changes
+            else each
+            for each in messages
+        ]
+
+    def _sdk_generate(self, messages: list[Any], stops: list[str] | None, *more: Any, **kwargs: Any) -> ChatMessage:
+        return _sdk.read_completion(self._sdk_send(messages, stops, *more, **kwargs), stops or [])
+
+    def _sdk_stream(
+        self, messages: list[Any], stops: list[str] | None, *more: Any, **kwargs: Any
+    ) -> Generator[ChatMessageStreamDelta, None, None]:
+        kwargs.update(stream=True, stream_options={"include_usage": True})
+        return _sdk.read_chunks(self._sdk_send(messages, stops, *more, **kwargs), stops or [])
+
+    def _sdk_send(self, messages: list[Any], stops: Any, response_format: Any, tools: Any, **kwargs: Any) -> Any:
+        request = self._prepare_completion_kwargs(
+            messages=messages,
+            stop_sequences=stops,
+            response_format=response_format,
+            tools_to_call_from=tools,
+            convert_images_to_image_urls=True,
+            **kwargs,
+        )
+        self._apply_rate_limit()
+        return self.retryer(self._sdk_call, **request)
+
+
+def native_options(model: str, *keywords: dict[str, Any]) -> Options:
+    """Sorts keyword arguments into the native model's options. What no SDK keeps for itself goes in the body."""
+    options: Options = {"model": model, "headers": {}, "query": {}, "body": {}}
+    for name, value in (item for each in keywords for item in each.items()):
+        option = _OPTION_OF.get(name)
+        if name not in CLIENT_KEYWORDS:
+            options["body"][name] = None if value is REMOVE_PARAMETER else value
+        elif value is None or value is REMOVE_PARAMETER:
+            continue
+        elif option is None:
+            options["headers"][_HEADER_OF[name]] = value
+        elif option == "body":
+            options[option].update(value)
+        elif option in ("headers", "query"):
+            options[option].update({key: str(text) for key, text in dict(value).items() if text is not None})
+        elif option == "timeout":
+            # httpx's Timeout has one limit for each phase.
+            options[option] = getattr(value, "read", value)
+        else:
+            options[option] = str(value) if option == "api_base" else value
+    return options
+
+
+def in_order(models: list[_native.NativeModel], weights: list[float] | None = None) -> _native.NativeModel:
+    return _native.fallback(models[0], models[1:], weights or []) if models[1:] else models[0]
