@@ -1,1 +1,86 @@
+//! The `smolith` command. This crate's Rust interface is not stable: use the command, or the `smolith` crate.
 
+mod commands;
+pub mod config;
+mod console;
+mod exit;
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use commands::{chat, doctor, run, runs};
+use exit::Exit;
+use smolith::{Error, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  smolith run 'Which region sold the most?' --file sales.csv
+  smolith run 'What is new in Rust?' --model anthropic/claude-sonnet-5-5 --tool web_search --tool visit_webpage
+  smolith chat --model openai/my-model --api-base http://localhost:8080/v1
+  smolith resume 3f9a1c07b2de
+
+Exit codes:
+  0 answered   1 failed   2 wrong usage, setting or key   3 out of steps   4 over budget
+  5 paused for an approval   130 cancelled";
+
+/// Agents that act by writing Python, run in a kernel sandbox.
+#[derive(Parser)]
+#[command(name = "smolith", bin_name = "smolith", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Solve one task: the answer goes to stdout, and the trace to stderr
+    Run(run::RunArgs),
+    /// Talk with an agent that keeps its memory and variables
+    Chat(chat::ChatArgs),
+    /// Go on with a run that crashed, failed or was paused
+    Resume(run::ResumeArgs),
+    /// List, show, export, approve, replay and delete recorded runs
+    Runs(runs::RunsArgs),
+    /// Show what the sandbox enforces on this machine, and which model would be used
+    Doctor(doctor::DoctorArgs),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+/// Runs the command with `arguments`, the first of which is its own name. Returns the exit code.
+pub fn main(arguments: Vec<OsString>) -> u8 {
+    let command = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli.command,
+        Err(error) => {
+            let _ = error.print();
+            return if error.use_stderr() { Exit::Usage } else { Exit::Success } as u8;
+        }
+    };
+    let exit = tokio::runtime::Runtime::new().map_err(|error| Error::config(format!("cannot start: {error}"))).and_then(|runtime| {
+        let exit = runtime.block_on(dispatch(command));
+        // A read of the terminal may still be waiting, and would never end by itself.
+        runtime.shutdown_timeout(Duration::from_millis(200));
+        exit
+    });
+    exit.unwrap_or_else(|error| {
+        console::error(&error);
+        Exit::from(&error)
+    }) as u8
+}
+
+async fn dispatch(command: Command) -> Result<Exit> {
+    match command {
+        Command::Run(arguments) => run::run(arguments).await,
+        Command::Chat(arguments) => chat::chat(arguments).await,
+        Command::Resume(arguments) => run::resume(arguments).await,
+        Command::Runs(arguments) => runs::runs(arguments).await,
+        Command::Doctor(arguments) => doctor::doctor(arguments).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "smolith", &mut script);
+            console::output(&String::from_utf8_lossy(&script))?;
+            Ok(Exit::Success)
+        }
+    }
+}

@@ -6,6 +6,7 @@ mod python;
 
 pub use calls::find_calls;
 pub use code::{CodeReply, find_code};
+pub use python::string_length;
 
 /// The tags around what a model thinks before it replies.
 const REASONING_TAGS: [(&str, &str); 4] = [

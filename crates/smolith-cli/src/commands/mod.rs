@@ -1,0 +1,8 @@
+//! One file for each command, and what those that run an agent share.
+
+pub mod chat;
+pub mod doctor;
+mod results;
+pub mod run;
+pub mod runs;
+mod session;

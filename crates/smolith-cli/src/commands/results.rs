@@ -1,0 +1,67 @@
+//! Handing the user what a turn made: its answer, its files and its charts.
+
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+
+use smolith::memory::Step;
+use smolith::{Error, Media, Outcome, Result};
+
+use super::session::OutputArgs;
+use crate::console;
+
+pub fn deliver(outcome: &Outcome, id: &str, output: &OutputArgs) -> Result<()> {
+    // Never the current folder itself: a file that the model names could take the place of a script or a module.
+    let id = id.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
+    let folder = output.output_dir.clone().unwrap_or_else(|| Path::new("smolith-output").join(id));
+    let saved = save_all(outcome, &folder);
+    if outcome.ending().has_answer() && !output.json {
+        match &saved {
+            Ok(Some(path)) => console::output(&path.to_string_lossy())?,
+            _ => console::output(&outcome.answer().to_string())?,
+        }
+    }
+    saved.map(drop)
+}
+
+/// Saves the turn's files and media. Returns the path of the answer, if that is itself an image or a sound.
+fn save_all(outcome: &Outcome, folder: &Path) -> Result<Option<PathBuf>> {
+    for file in outcome.files() {
+        save(&folder.join(file.name()), file.data())?;
+    }
+    let this_turn = outcome.memory().steps().rev().take_while(|step| !matches!(***step, Step::Task(_)));
+    let mut media: Vec<Media> = outcome.answer().media();
+    let is_media = media.len() == 1 && outcome.answer().fields().is_empty() && !outcome.answer().to_json().is_array();
+    for step in this_turn {
+        if let Step::Action(step) = &**step
+            && step.code.is_some()
+        {
+            media.extend(step.media.iter().filter(|medium| !media.contains(medium)).cloned().collect::<Vec<_>>());
+        }
+    }
+    let paths = media.iter().map(|medium| {
+        let (kind, format) = medium.mime().split_once('/').unwrap_or(("media", "bin"));
+        let plain = |part: &str| part.chars().take_while(char::is_ascii_alphanumeric).take(10).collect::<String>();
+        save(&folder.join(format!("{}.{}", plain(kind), plain(format))), medium.data())
+    });
+    Ok(paths.collect::<Result<Vec<_>>>()?.into_iter().next().filter(|_| is_media))
+}
+
+/// Writes `data` at `path`, or beside it under a numbered name: nothing is ever overwritten.
+pub fn save(path: &Path, data: &[u8]) -> Result<PathBuf> {
+    let failed = |error| Error::config(format!("cannot save {}: {error}. Name another --output-dir", path.display()));
+    path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+    let ending = path.extension().map(|ending| format!(".{}", ending.to_string_lossy())).unwrap_or_default();
+    let (mut candidate, mut number) = (path.to_owned(), 1);
+    loop {
+        match std::fs::File::create_new(&candidate) {
+            Ok(mut file) => break file.write_all(data).map_err(failed)?,
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(failed(error)),
+            Err(_) if std::fs::read(&candidate).is_ok_and(|there| there == data) => break,
+            Err(_) => number += 1,
+        }
+        candidate = path.with_file_name(format!("{stem}-{number}{ending}"));
+    }
+    console::note(&format!("Saved {}", candidate.display()));
+    Ok(candidate)
+}

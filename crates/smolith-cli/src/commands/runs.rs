@@ -1,0 +1,215 @@
+//! `smolith runs`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ::console::Term;
+use clap::{Args, Subcommand};
+use serde_json::json;
+use smolith::journal::{Replay, RunInfo};
+use smolith::models::{OnProgress, Reply, Request};
+use smolith::{BoxFuture, Decision, Error, EventKind, Journal, Model, Result};
+use smolith_core::text::one_line;
+
+use super::results::save;
+use super::session::{print_json, stored_flags};
+use crate::config::{AgentArgs, JournalArgs};
+use crate::console::{self, Trace};
+use crate::exit::Exit;
+
+#[derive(Args)]
+pub struct RunsArgs {
+    #[command(subcommand)]
+    command: Option<RunsCommand>,
+    /// With list and show: print JSON, one object a line
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    journal: JournalArgs,
+}
+
+#[derive(Subcommand)]
+enum RunsCommand {
+    /// List the runs, the latest first. This is the default
+    List,
+    /// Print a run's trace, and the approvals that it waits for
+    Show { run_id: String },
+    /// Write a run with all its events as JSON
+    Export {
+        run_id: String,
+        /// The file to write [default: stdout]
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Save the files that a run's code made
+    Files {
+        run_id: String,
+        #[arg(long, value_name = "FOLDER", default_value = "smolith-output")]
+        output_dir: PathBuf,
+    },
+    /// Approve what a paused run waits for
+    Approve {
+        run_id: String,
+        /// Which request, if it waits for several
+        approval: Option<String>,
+        /// Use these JSON arguments, or this code, instead
+        #[arg(long, value_name = "INPUT")]
+        edit: Option<String>,
+    },
+    /// Reject what a paused run waits for
+    Reject {
+        run_id: String,
+        /// Which request, if it waits for several
+        approval: Option<String>,
+        /// What to tell the model
+        #[arg(long, value_name = "TEXT", default_value = "")]
+        reason: String,
+    },
+    /// Run a record again with no model, and report where it diverges
+    Replay {
+        run_id: String,
+        /// Also run this again, instead of taking its results from the record
+        #[arg(long, value_name = "WHAT", value_parser = ["code", "all"])]
+        rerun: Option<String>,
+        #[command(flatten)]
+        agent: Box<AgentArgs>,
+    },
+    /// Remove runs for good
+    Delete {
+        #[arg(required = true)]
+        run_ids: Vec<String>,
+    },
+}
+
+pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
+    let journal = arguments.journal.require()?;
+    match arguments.command.unwrap_or(RunsCommand::List) {
+        RunsCommand::List => list(&journal.runs().await?, arguments.json)?,
+        RunsCommand::Show { run_id } => show(&journal, &run_id, arguments.json).await?,
+        RunsCommand::Export { run_id, output } => {
+            let (run, events) = (journal.run(&run_id).await?, journal.events(&run_id, 0).await?);
+            let text = format!("{:#}", json!({"version": 1, "run": run, "events": events}));
+            output.map_or_else(|| console::output(&text), |path| save(&path, text.as_bytes()).map(drop))?;
+        }
+        RunsCommand::Files { run_id, output_dir } => {
+            for file in journal.files(&run_id).await? {
+                save(&output_dir.join(file.name()), file.data())?;
+            }
+        }
+        RunsCommand::Approve { run_id, approval, edit } => {
+            let decision = |is_code: bool| match edit {
+                None => Ok(Decision::Approve),
+                Some(code) if is_code => Ok(Decision::Edit(code.into())),
+                Some(text) => serde_json::from_str(&text)
+                    .map(Decision::Edit)
+                    .map_err(|error| Error::config(format!("--edit must be the arguments as JSON: {error}"))),
+            };
+            decide(&journal, &run_id, approval, decision).await?;
+        }
+        RunsCommand::Reject { run_id, approval, reason } => {
+            decide(&journal, &run_id, approval, |_| Ok(Decision::Reject(reason))).await?;
+        }
+        RunsCommand::Replay { run_id, rerun, agent } => replay(journal, &run_id, rerun.as_deref(), &agent).await?,
+        RunsCommand::Delete { run_ids } => {
+            for id in &run_ids {
+                journal.delete(id).await?;
+            }
+        }
+    }
+    Ok(Exit::Success)
+}
+
+fn list(runs: &[RunInfo], as_json: bool) -> Result<()> {
+    if runs.is_empty() && !as_json {
+        console::note("There are no runs yet.");
+    }
+    let width = runs.iter().map(|run| run.id.len()).max().unwrap_or(0);
+    runs.iter().try_for_each(|run| {
+        if as_json {
+            return console::output(&json!(run).to_string());
+        }
+        let status = json!(run.status).as_str().unwrap_or_default().replace('_', " ");
+        let time = jiff::Timestamp::from_second(run.updated as i64).unwrap_or_default().to_zoned(jiff::tz::TimeZone::system());
+        let (time, task) = (time.strftime("%F %R"), console::inert(&one_line(&run.task, 60)));
+        console::output(&format!("{:<width$}  {time}  {status:<12}  {task}", run.id))
+    })
+}
+
+async fn show(journal: &Journal, id: &str, as_json: bool) -> Result<()> {
+    let (approvals, events) = (journal.approvals(id).await?, journal.events(id, 0).await?);
+    if as_json {
+        events.iter().for_each(print_json);
+        return Ok(());
+    }
+    ::console::set_colors_enabled_stderr(::console::colors_enabled());
+    let (mut trace, say) = (Trace::new(Term::stdout()), |text: String| console::output(&console::inert(&text)));
+    for event in &events {
+        trace.show(event);
+        match &event.kind {
+            _ if event.parent.is_some() => {}
+            EventKind::RunStarted { task, model, resumed: false, .. } => say(format!("Task for {model}: {task}"))?,
+            EventKind::RunFinished { ending, answer, .. } if ending.has_answer() => {
+                say(smolith::Value::from(answer.clone()).to_string())?;
+            }
+            EventKind::RunFailed { error, .. } => say(format!("Failed: {error}"))?,
+            _ => {}
+        }
+    }
+    approvals.iter().try_for_each(|approval| {
+        say(format!("Waiting for approval {}: {} {}", approval.id, approval.tool.as_deref().unwrap_or("code"), approval.input))
+    })
+}
+
+/// Decides the approval `wanted`, or the only one. `decision` is told whether that is for code.
+async fn decide(
+    journal: &Journal,
+    id: &str,
+    wanted: Option<String>,
+    decision: impl FnOnce(bool) -> Result<Decision>,
+) -> Result<()> {
+    let open = journal.approvals(id).await?;
+    let chosen: Vec<_> = open.iter().filter(|open| wanted.as_ref().is_none_or(|wanted| *wanted == open.id)).collect();
+    let [approval] = chosen[..] else {
+        let ids: Vec<_> = open.iter().map(|open| open.id.as_str()).collect();
+        return Err(Error::config(match ids.is_empty() {
+            true => format!("the run {id:?} waits for no approval"),
+            false => format!("name one of the approvals that the run {id:?} waits for: {}", ids.join(", ")),
+        }));
+    };
+    journal.decide(id, &approval.id, decision(approval.tool.is_none())?).await?;
+    console::note(&format!("Decided. To go on: smolith resume {}", shlex::try_quote(id).unwrap_or_default()));
+    Ok(())
+}
+
+async fn replay(journal: Journal, id: &str, rerun: Option<&str>, flags: &AgentArgs) -> Result<()> {
+    let replay = match rerun {
+        None => Replay::Recorded,
+        Some("code") => Replay::RerunCode,
+        Some(_) => Replay::RerunAll,
+    };
+    let mut settings = stored_flags(flags, &journal, id).await?.resolve()?;
+    forget_models(&mut settings);
+    let assembled = settings.assemble_on(Arc::new(NoModel), String::new()).await?;
+    let replayed = assembled.builder.journal(journal).build()?.conversation().with_id(id).replay(replay).await;
+    assembled.servers.close().await;
+    replayed?;
+    console::output("The replay matches the record.")
+}
+
+/// A replay needs no key, so it builds no model.
+fn forget_models(settings: &mut AgentArgs) {
+    settings.model = None;
+    settings.managed_agents.iter_mut().for_each(forget_models);
+}
+
+struct NoModel;
+
+impl Model for NoModel {
+    fn id(&self) -> &str {
+        "replay"
+    }
+
+    fn generate<'a>(&'a self, _: &'a Request, _: OnProgress<'a>) -> BoxFuture<'a, Result<Reply>> {
+        Box::pin(async { Err(Error::config("a replay has no model")) })
+    }
+}

@@ -1,0 +1,137 @@
+//! An agent at the terminal: its trace, its approvals, and Ctrl-C.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use ::console::Term;
+use clap::Args;
+use smolith::{Cancel, Conversation, Decision, ErrorKind, Event, Journal, Result, Task};
+
+use super::results;
+use crate::config::{AgentArgs, Assembled, Servers};
+use crate::console::{self, Trace};
+use crate::exit::Exit;
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputArgs {
+    /// Print the events on stdout, one JSON object a line, in place of the trace and the answer
+    #[arg(long)]
+    pub json: bool,
+    /// Print no trace
+    #[arg(long, short)]
+    quiet: bool,
+    /// Where to save the files and charts that the code makes [default: smolith-output/<run id>]
+    #[arg(long, value_name = "FOLDER")]
+    pub output_dir: Option<PathBuf>,
+}
+
+pub struct Session {
+    conversation: Conversation,
+    output: OutputArgs,
+    is_recorded: bool,
+    servers: Servers,
+}
+
+impl Session {
+    /// Builds the agent of `flags`. If the journal has the run `id`, its flags stand wherever these say nothing.
+    pub async fn open(mut flags: AgentArgs, journal: Option<Journal>, id: Option<String>, output: OutputArgs) -> Result<Self> {
+        if let (Some(journal), Some(id)) = (&journal, &id) {
+            flags = stored_flags(&flags, journal, id).await?;
+        }
+        let settings = flags.resolve()?;
+        let Assembled { mut builder, model_name, servers, .. } = settings.assemble().await?;
+        builder = builder.stream_outputs(output.json || std::io::stderr().is_terminal());
+        if settings.defer_approvals {
+            builder = builder.approver(|_| async { Decision::Defer });
+        } else if console::can_ask() {
+            builder = builder.approver(console::ask_approval);
+        }
+        let is_recorded = journal.is_some();
+        let agent = journal.into_iter().fold(builder, smolith::AgentBuilder::journal).build()?;
+
+        let mut conversation = agent.conversation().with_id(id.unwrap_or_else(smolith::journal::new_id));
+        flags.model = flags.model.or(settings.model.is_none().then_some(model_name));
+        conversation.set_setup(flags.to_setup());
+        let conversation = match output {
+            OutputArgs { json: true, .. } => conversation.on_event(print_json),
+            OutputArgs { quiet: true, .. } => conversation,
+            _ => {
+                let trace = Mutex::new(Trace::new(Term::stderr()));
+                conversation.on_event(move |event| trace.lock().unwrap_or_else(PoisonError::into_inner).show(event))
+            }
+        };
+        Ok(Self { conversation, output, is_recorded, servers })
+    }
+
+    /// Solves `task`, or resumes the unfinished one, and prints what came of it.
+    pub async fn turn(&mut self, task: Option<Task>) -> Result<Exit> {
+        let cancel = Cancel::new();
+        self.conversation.cancel_on(cancel.clone());
+        let stopped = stop_signal();
+        let watcher = tokio::spawn(async move {
+            stopped.await;
+            cancel.cancel();
+        });
+        let result = match task {
+            Some(task) => self.conversation.run(task).await,
+            None => self.conversation.resume().await,
+        };
+        watcher.abort();
+
+        let id = self.conversation.id().unwrap_or_default();
+        let quoted = shlex::try_quote(id).unwrap_or_default();
+        let outcome = result.inspect_err(|error| {
+            if self.is_recorded && matches!(error.kind(), ErrorKind::Model | ErrorKind::Cancelled) {
+                console::note(&format!("To go on later: smolith resume {quoted}"));
+            }
+        })?;
+        for approval in outcome.approvals() {
+            let what = approval.tool.as_deref().unwrap_or("code");
+            console::note(&format!("Waiting for approval {}: {what} {}", approval.id, approval.input));
+        }
+        if !outcome.approvals().is_empty() {
+            console::note(&format!("Decide with `smolith runs approve {quoted}` or `reject`, then `smolith resume {quoted}`."));
+        }
+        results::deliver(&outcome, id, &self.output)?;
+        Ok(outcome.ending().into())
+    }
+
+    pub async fn close(self) {
+        drop(self.conversation);
+        self.servers.close().await;
+    }
+}
+
+/// `flags` over those with which the run `id` was last started.
+pub async fn stored_flags(flags: &AgentArgs, journal: &Journal, id: &str) -> Result<AgentArgs> {
+    match journal.setup(id).await? {
+        Some(smolith::Json::Object(stored)) => flags.over(&stored),
+        _ => Ok(flags.clone()),
+    }
+}
+
+pub fn print_json(event: &Event) {
+    // A reader that has gone must not end the run: the journal still wants it.
+    let _ = console::output(&serde_json::to_string(event).unwrap_or_default());
+}
+
+/// Completes on Ctrl-C, or when asked to end. It listens from the moment it is called.
+#[cfg(unix)]
+pub fn stop_signal() -> impl Future<Output = ()> + Send + 'static {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let signals = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()));
+    async move {
+        let (Ok(mut interrupt), Ok(mut terminate)) = signals else { return std::future::pending().await };
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    }
+}
+
+#[cfg(not(unix))]
+pub async fn stop_signal() {
+    if tokio::signal::ctrl_c().await.is_err() {
+        std::future::pending().await
+    }
+}

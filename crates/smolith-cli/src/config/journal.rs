@@ -1,0 +1,33 @@
+//! Where the command records runs.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use smolith::{Error, Journal, Result};
+
+#[derive(Args, Clone, Default)]
+pub struct JournalArgs {
+    /// A SQLite file or a postgresql:// address [default: smolith/runs.db in your data folder]
+    #[arg(long, value_name = "PLACE", env = "SMOLITH_JOURNAL", hide_env_values = true, global = true, help_heading = "Journal")]
+    pub journal: Option<PathBuf>,
+    /// Record nothing
+    #[arg(long, global = true, help_heading = "Journal")]
+    pub no_journal: bool,
+}
+
+impl JournalArgs {
+    pub fn open(&self) -> Result<Option<Journal>> {
+        if self.no_journal {
+            return Ok(None);
+        }
+        let default = || Some(dirs::data_dir()?.join("smolith").join("runs.db"));
+        let place = self.journal.clone().or_else(default);
+        let place = place.ok_or_else(|| Error::config("there is no home folder: pass --journal FILE or --no-journal"))?;
+        Journal::open(place).map(Some)
+    }
+
+    /// For commands that mean nothing without one.
+    pub fn require(&self) -> Result<Journal> {
+        self.open()?.ok_or_else(|| Error::config("this command works on the journal: leave out --no-journal"))
+    }
+}

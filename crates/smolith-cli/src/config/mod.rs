@@ -1,0 +1,204 @@
+//! An agent as flags and config files describe it.
+
+mod assemble;
+mod file;
+mod journal;
+mod model;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+pub use assemble::{Assembled, Servers};
+use clap::Args;
+pub use file::read_text;
+pub use journal::JournalArgs;
+use serde::{Deserialize, Serialize};
+use smolith::{Error, Json, Result};
+
+type Table = serde_json::Map<String, Json>;
+
+/// Each flag is also a key of the config file, with `_` for `-`. The fields without a flag may hold keys.
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentArgs {
+    /// A TOML file of these settings, which can also define managed agents. Flags override it
+    #[arg(long, value_name = "FILE", help_heading = "Agent")]
+    pub config: Option<PathBuf>,
+
+    /// Such as openai/…, anthropic/…, ollama/…, or local/<Hub id or path> [default: a vendor whose key is set,
+    /// else the embedded model]
+    #[arg(long, short, value_name = "PROVIDER/ID", help_heading = "Model")]
+    pub model: Option<String>,
+    /// The address of the model's server, such as http://localhost:8080/v1
+    #[arg(long, value_name = "URL", help_heading = "Model")]
+    pub api_base: Option<String>,
+    /// A model to turn to when those before it fail
+    #[arg(long, value_name = "PROVIDER/ID", help_heading = "Model")]
+    pub fallback_model: Vec<String>,
+    /// The sampling temperature
+    #[arg(long, value_name = "NUMBER", help_heading = "Model")]
+    pub temperature: Option<f64>,
+    /// The most tokens in one reply
+    #[arg(long, value_name = "N", help_heading = "Model")]
+    pub max_tokens: Option<u32>,
+    /// Requests to the model are spaced to stay under this rate
+    #[arg(long, value_name = "N", help_heading = "Model")]
+    pub requests_per_minute: Option<f64>,
+    #[arg(skip)]
+    pub model_options: Table,
+
+    /// Act by JSON tool calls instead of writing Python
+    #[arg(long, help_heading = "Agent")]
+    pub tool_calling: bool,
+    /// web_search, web_search:ENGINE, visit_webpage or wikipedia_search
+    #[arg(long, value_name = "NAME", help_heading = "Agent")]
+    #[serde(alias = "tools")]
+    pub tool: Vec<String>,
+    /// Use the tools of the servers in this `mcpServers` JSON file
+    #[arg(long, value_name = "FILE", help_heading = "Agent")]
+    pub mcp: Vec<PathBuf>,
+    /// Added to the system prompt
+    #[arg(long, value_name = "TEXT", help_heading = "Agent")]
+    pub instructions: Option<String>,
+    /// Actions before a best-effort answer [default: 20]
+    #[arg(long, value_name = "N", help_heading = "Agent")]
+    pub max_steps: Option<u32>,
+    /// Plan at the start, and again after this many actions
+    #[arg(long, value_name = "N", help_heading = "Agent")]
+    pub planning_interval: Option<u32>,
+    /// Compact old steps to stay under this many tokens
+    #[arg(long, value_name = "N", help_heading = "Agent")]
+    pub max_context_tokens: Option<usize>,
+    #[arg(skip)]
+    pub name: Option<String>,
+    #[arg(skip)]
+    pub description: Option<String>,
+    #[arg(skip)]
+    pub prompt_templates: BTreeMap<String, String>,
+    #[arg(skip)]
+    pub managed_agents: Vec<AgentArgs>,
+
+    /// local, docker, wasm, e2b or command [default: local]
+    #[arg(long, value_name = "KIND", help_heading = "Sandbox")]
+    pub executor: Option<String>,
+    /// A package that code may import besides the standard library; '*' allows all
+    #[arg(long, value_name = "PACKAGE", value_delimiter = ',', help_heading = "Sandbox")]
+    #[serde(alias = "imports")]
+    pub import: Vec<String>,
+    /// Let code read this file or folder
+    #[arg(long, value_name = "PATH", help_heading = "Sandbox")]
+    pub allow_read: Vec<PathBuf>,
+    /// Let code write this file or folder
+    #[arg(long, value_name = "PATH", help_heading = "Sandbox")]
+    pub allow_write: Vec<PathBuf>,
+    /// Let code use the network
+    #[arg(long, help_heading = "Sandbox")]
+    pub allow_network: bool,
+    /// Let code start programs
+    #[arg(long, help_heading = "Sandbox")]
+    pub allow_subprocess: bool,
+    /// The time limit of one step of code [default: 30]
+    #[arg(long, alias = "timeout", value_name = "SECONDS", help_heading = "Sandbox")]
+    pub timeout_seconds: Option<f64>,
+    /// The code's memory limit [default: 2048]
+    #[arg(long, value_name = "MB", help_heading = "Sandbox")]
+    pub memory_mb: Option<u64>,
+    /// The interpreter that runs the code [default: python3 on PATH]
+    #[arg(long, value_name = "PATH", help_heading = "Sandbox")]
+    pub python: Option<PathBuf>,
+    /// The image of the docker executor
+    #[arg(long, value_name = "IMAGE", help_heading = "Sandbox")]
+    pub image: Option<String>,
+    /// For the command executor: what starts Python elsewhere, such as 'ssh box python3'
+    #[arg(long, value_name = "COMMAND", help_heading = "Sandbox")]
+    pub executor_command: Option<String>,
+    #[arg(skip)]
+    pub executor_options: Table,
+
+    /// Ask before each step of code
+    #[arg(long, help_heading = "Approvals and budgets")]
+    pub approve_code: bool,
+    /// Ask before each call of this tool
+    #[arg(long, value_name = "NAME", help_heading = "Approvals and budgets")]
+    #[serde(alias = "approve_tools")]
+    pub approve_tool: Vec<String>,
+    /// Pause instead of asking, until `smolith runs approve` or `reject`
+    #[arg(long, help_heading = "Approvals and budgets")]
+    pub defer_approvals: bool,
+    /// End the run after this many input and output tokens
+    #[arg(long, value_name = "N", help_heading = "Approvals and budgets")]
+    pub budget_tokens: Option<u64>,
+    /// End the run at this cost, given --input-price and --output-price
+    #[arg(long, value_name = "AMOUNT", help_heading = "Approvals and budgets")]
+    pub budget_cost: Option<f64>,
+    /// End the run after this long
+    #[arg(long, value_name = "SECONDS", help_heading = "Approvals and budgets")]
+    pub budget_seconds: Option<f64>,
+    /// End the run rather than make more tool calls than this
+    #[arg(long, value_name = "N", help_heading = "Approvals and budgets")]
+    pub budget_tool_calls: Option<u64>,
+    /// The price of a million input tokens
+    #[arg(long, value_name = "AMOUNT", help_heading = "Approvals and budgets")]
+    pub input_price: Option<f64>,
+    /// The price of a million output tokens
+    #[arg(long, value_name = "AMOUNT", help_heading = "Approvals and budgets")]
+    pub output_price: Option<f64>,
+    /// The price of a million cached input tokens [default: the input price]
+    #[arg(long, value_name = "AMOUNT", help_heading = "Approvals and budgets")]
+    pub cached_price: Option<f64>,
+}
+
+impl AgentArgs {
+    /// These flags over their config file.
+    pub fn resolve(&self) -> Result<Self> {
+        match &self.config {
+            Some(path) => self.over(&file::read(path)?.given()),
+            None => Ok(self.clone()),
+        }
+    }
+
+    /// The flags in the form in which a journal keeps them, so that `resume` can build the same agent from any
+    /// folder. The config file is only named, and an address that could hold a key is left out.
+    pub fn to_setup(&self) -> Json {
+        let mut flags = self.clone();
+        flags.anchor_paths(&std::env::current_dir().unwrap_or_default());
+        flags.api_base = flags.api_base.filter(|address| !address.contains(['@', '?']));
+        flags.given().into()
+    }
+
+    /// These settings, with `base` wherever they say nothing.
+    pub fn over(&self, base: &Table) -> Result<Self> {
+        let mut merged = base.clone();
+        if self.model.as_deref().is_some_and(|model| base.get("model").is_some_and(|old| old != model)) {
+            // They were meant for another server, which must not be sent this one's key, nor the other way round.
+            merged.retain(|name, _| name != "api_base" && name != "model_options");
+        }
+        merged.extend(self.given());
+        serde_json::from_value(merged.into()).map_err(|error| Error::config(format!("cannot use the settings: {error}")))
+    }
+
+    /// The settings that differ from saying nothing.
+    fn given(&self) -> Table {
+        let nothing = serde_json::json!(Self::default());
+        let Json::Object(mut all) = serde_json::json!(self) else { return Table::new() };
+        all.retain(|name, value| nothing[name] != *value);
+        all
+    }
+
+    /// Makes relative paths start at `folder`.
+    fn anchor_paths(&mut self, folder: &std::path::Path) {
+        let python = self.python.iter_mut().filter(|path| path.components().count() > 1);
+        let lists = [&mut self.mcp, &mut self.allow_read, &mut self.allow_write].into_iter().flatten();
+        for path in lists.chain(&mut self.config).chain(python) {
+            *path = match (path.strip_prefix("~"), dirs::home_dir()) {
+                (Ok(rest), Some(home)) => home.join(rest),
+                _ => folder.join(&*path),
+            };
+        }
+        let local_model = self.model.as_deref().and_then(|name| name.strip_prefix("local/")).map(|path| folder.join(path));
+        if let Some(path) = local_model.filter(|path| path.exists()) {
+            self.model = Some(format!("local/{}", path.display()));
+        }
+        self.managed_agents.iter_mut().for_each(|agent| agent.anchor_paths(folder));
+    }
+}

@@ -1,0 +1,27 @@
+//! Colouring Python.
+
+use console::Style;
+use smolith_core::reply::string_length;
+use smolith_core::toolbox::is_identifier;
+
+/// `code` with colours, if stderr shows them.
+pub fn python(code: &str) -> String {
+    let (mut coloured, mut rest) = (String::new(), code);
+    while let Some(first) = rest.chars().next() {
+        let word = rest.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(rest.len());
+        let plain = Style::new().for_stderr();
+        let (length, style) = match string_length(rest) {
+            Some(length) => (length, plain.green()),
+            None if first == '#' => (rest.find('\n').unwrap_or(rest.len()), plain.dim()),
+            None if first.is_numeric() => (word, plain.yellow()),
+            None if word == 0 => (first.len_utf8(), plain),
+            None if !is_identifier(&rest[..word]) => (word, plain.magenta()),
+            None if rest[word..].starts_with('(') => (word, plain.blue()),
+            None => (word, plain),
+        };
+        let lines: Vec<_> = rest[..length].split('\n').map(|line| style.apply_to(line).to_string()).collect();
+        coloured += &lines.join("\n");
+        rest = &rest[length..];
+    }
+    coloured
+}

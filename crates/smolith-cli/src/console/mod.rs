@@ -1,0 +1,53 @@
+//! Everything that the command prints or asks.
+
+mod ask;
+mod highlight;
+mod trace;
+
+use std::io::{IsTerminal, Write};
+
+pub use ask::{ask_approval, can_ask, read_line};
+use console::style;
+use smolith::{Error, Result};
+pub use trace::Trace;
+
+/// `text` with its control characters spelled out, so that a model or a tool cannot drive the terminal.
+pub fn inert(text: &str) -> String {
+    let reorders = |c: char| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    let mut inert = String::with_capacity(text.len());
+    for character in text.replace("\r\n", "\n").chars() {
+        match character {
+            '\n' | '\t' => inert.push(character),
+            _ if character.is_control() || reorders(character) => inert.extend(character.escape_default()),
+            _ => inert.push(character),
+        }
+    }
+    inert
+}
+
+/// Prints a result on stdout: exactly into a pipe or a file, and [`inert`] on a terminal.
+pub fn output(text: &str) -> Result<()> {
+    let mut stdout = std::io::stdout().lock();
+    let written = if stdout.is_terminal() { writeln!(stdout, "{}", inert(text)) } else { writeln!(stdout, "{text}") };
+    match written {
+        // The reader has all that it wants, as with `| head`.
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(Error::config(format!("cannot write the output: {error}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Tells the user something on stderr.
+pub fn note(text: &str) {
+    line(&style(inert(text)).for_stderr().dim().to_string());
+}
+
+pub fn error(error: &Error) {
+    line(&format!("{} {}", style("error:").for_stderr().red().bold(), inert(&error.to_string())));
+}
+
+fn line(styled: &str) {
+    // With stderr gone there is nobody left to tell.
+    let _ = writeln!(std::io::stderr(), "{styled}");
+}

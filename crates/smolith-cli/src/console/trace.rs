@@ -1,0 +1,139 @@
+//! A run's events as a trace for people: live on a terminal, and plain lines anywhere else.
+
+use std::collections::HashSet;
+use std::io::Write;
+use std::sync::Arc;
+
+use console::{Style, Term};
+use smolith::memory::{ActionStep, MistakeKind, Step, Timing};
+use smolith::{Decision, Ending, Event, EventKind, Purpose, Spent, Usage};
+use smolith_core::text::{head_and_tail, one_line};
+
+use super::{highlight, inert};
+
+/// The most of one output that is shown. The journal has the rest.
+const SHOWN_BYTES: usize = 2_000;
+
+pub struct Trace {
+    terminal: Term,
+    /// The unfinished line of a streamed reply or of printed output, shown until something lasting replaces it.
+    passing: String,
+    /// The agents whose current step has shown its code, by the call that started them.
+    shown_code: HashSet<Option<Arc<str>>>,
+}
+
+impl Trace {
+    pub fn new(terminal: Term) -> Self {
+        Self { terminal, passing: String::new(), shown_code: HashSet::new() }
+    }
+
+    pub fn show(&mut self, event: &Event) {
+        let plain = Style::new().for_stderr();
+        let (dim, bold) = (plain.clone().dim(), plain.clone().bold());
+        let margin = "│ ".repeat(event.parent.as_ref().map_or(0, |call| call.matches('-').count() + 1));
+        let mut lines = Vec::new();
+        let mut say = |lead: &str, text: &str, style: &Style| {
+            lines.extend(inert(text).lines().map(|line| format!("{lead}{}", style.apply_to(line))));
+        };
+        match &event.kind {
+            EventKind::Text { text } | EventKind::Reasoning { text } | EventKind::Printed { text } => {
+                return self.pass(text);
+            }
+            EventKind::RunStarted { resumed: true, .. } => say("", "Resuming.", &dim),
+            EventKind::StepStarted { purpose } => say("", &heading(event, *purpose), &bold.cyan()),
+            EventKind::Retrying { reason } => say("  ", &format!("Trying again: {reason}"), &plain.yellow()),
+            EventKind::Warning { text } => say("  ", &format!("warning: {text}"), &plain.yellow()),
+            EventKind::Compacted { steps } => say("  ", &format!("Compacted {steps} old steps."), &dim),
+            EventKind::Code { thought, code } => {
+                self.shown_code.insert(event.parent.clone());
+                say("  ", thought, &plain.italic());
+                lines.extend(highlight::python(&inert(code)).lines().map(|line| format!("    {line}")));
+            }
+            EventKind::ToolCalled { name, arguments, .. } => {
+                say("  → ", &format!("{name} {}", one_line(&arguments.to_string(), 200)), &plain.blue());
+            }
+            EventKind::ToolReturned { name, output, is_error, .. } => {
+                say("  ← ", &format!("{name}: {}", one_line(output, 200)), &if *is_error { plain.red() } else { dim });
+            }
+            EventKind::ApprovalDecided { decision: Decision::Reject(reason), .. } => {
+                say("  ", &format!("Rejected: {reason}"), &plain.yellow());
+            }
+            EventKind::FileWritten { name, size } => say("  ", &format!("Wrote {name} ({size} bytes)."), &dim),
+            EventKind::StepFinished { record } => match &**record {
+                Step::Planning(step) => {
+                    say("  ", &step.plan, &plain);
+                    say("  ", &cost(step.usage, step.timing), &dim);
+                }
+                Step::Action(step) => show_action(step, self.shown_code.remove(&event.parent), &mut say),
+                _ => {}
+            },
+            EventKind::RunFinished { ending, spent, .. } => say("", &summary(*ending, spent), &bold),
+            EventKind::RunFailed { error, .. } if event.parent.is_some() => say("", &error.to_string(), &plain.red()),
+            _ => {}
+        }
+        if !std::mem::take(&mut self.passing).is_empty() {
+            let _ = self.terminal.clear_line();
+        }
+        let text: String = lines.iter().map(|line| format!("{margin}{line}\n")).collect();
+        let _ = self.terminal.write_all(text.as_bytes());
+    }
+
+    fn pass(&mut self, text: &str) {
+        if !self.terminal.is_term() {
+            return;
+        }
+        let width = usize::from(self.terminal.size().1).saturating_sub(4);
+        self.passing += &inert(&text[text.floor_char_boundary(text.len().saturating_sub(width))..]).replace(['\n', '\t'], " ");
+        self.passing.drain(..self.passing.ceil_char_boundary(self.passing.len().saturating_sub(width)));
+        let _ = self.terminal.clear_line();
+        let _ = write!(self.terminal, "  {}", Style::new().for_stderr().dim().apply_to(&self.passing));
+    }
+}
+
+fn heading(event: &Event, purpose: Purpose) -> String {
+    let what = match purpose {
+        Purpose::Plan => "Plan".to_owned(),
+        Purpose::Conclusion => "Out of steps".to_owned(),
+        _ => format!("Step {}", event.step),
+    };
+    match event.agent.as_ref().filter(|_| event.parent.is_some()) {
+        Some(name) => format!("{what} of {name}"),
+        None => what,
+    }
+}
+
+fn show_action(step: &ActionStep, has_shown_code: bool, say: &mut impl FnMut(&str, &str, &Style)) {
+    let plain = Style::new().for_stderr();
+    let is_unread = step.error.as_ref().is_some_and(|error| error.kind == MistakeKind::Parsing);
+    if let Some(reply) = step.reply.as_ref().filter(|_| is_unread || !(has_shown_code || step.calls.is_empty())) {
+        say("  ", &head_and_tail(&reply.text(), SHOWN_BYTES), &plain.clone().italic());
+    }
+    if let Some(observation) = &step.observation {
+        say("  ▏", &head_and_tail(observation, SHOWN_BYTES), &plain);
+    }
+    if let Some(error) = step.error.as_ref().filter(|error| error.kind != MistakeKind::OutOfSteps) {
+        say("  ▏", &head_and_tail(&error.message, SHOWN_BYTES), &plain.clone().red());
+    }
+    say("  ", &cost(step.usage, step.timing), &plain.dim());
+}
+
+fn cost(usage: Option<Usage>, timing: Timing) -> String {
+    let tokens = usage.map(|usage| format!("{}, ", tokens(usage))).unwrap_or_default();
+    format!("{tokens}{:.1} s", timing.end - timing.start)
+}
+
+fn tokens(usage: Usage) -> String {
+    let cached = if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
+    format!("{} tokens in{cached}, {} out", usage.input_tokens, usage.output_tokens)
+}
+
+fn summary(ending: Ending, spent: &Spent) -> String {
+    let how = match ending {
+        Ending::Answered => "Answered".to_owned(),
+        Ending::OutOfSteps => "Out of steps, so the answer is only a best effort".to_owned(),
+        Ending::OverBudget(limit) => format!("Stopped by the budget of {limit}"),
+        _ => "Paused for an approval".to_owned(),
+    };
+    let cost = if spent.cost > 0.0 { format!(", cost {:.4}", spent.cost) } else { String::new() };
+    format!("{how}: {}{cost}, {:.1} s", tokens(spent.usage), spent.seconds)
+}
