@@ -1,0 +1,108 @@
+use serde_json::json;
+use smolith::models::{Reply, Role};
+use smolith::{Agent, Ending, File, Task};
+
+use crate::script::{Script, add, assert_has, code, recording, type_of};
+
+#[tokio::test]
+async fn variables_last_and_tools_are_functions() {
+    let model = Script::of([code("n = add(40)\nprint('n is', n)"), code("final_answer(add(a=n, b=1))")]);
+    let (listener, events) = recording();
+    let agent = Agent::code(model.clone()).tool(add()).instructions("Be brief.").build().unwrap();
+    let outcome = agent.conversation().on_event(listener).run("Count.").await.unwrap();
+
+    assert_eq!((outcome.answer().to_json(), outcome.ending()), (json!(42), Ending::Answered));
+    assert_eq!((outcome.spent().usage.total_tokens(), outcome.spent().tool_calls), (220, 2));
+    let request = &model.requests()[1];
+    let said: Vec<_> = request.messages.iter().skip(1).map(|message| (message.role, message.text())).collect();
+    let expected = [
+        (Role::User, "Count."),
+        (Role::Assistant, "<code>\nn = add(40)\nprint('n is', n)\n</code>"),
+        (Role::User, "Observation:\nn is 41"),
+    ];
+    assert_eq!(said, expected.map(|(role, text)| (role, text.to_owned())));
+    assert_has(&request.messages[0].text(), "add(a: int, b: int | None = None) -> int");
+    assert!(request.messages[0].text().ends_with("Be brief."));
+
+    let mut types: Vec<_> = events.lock().unwrap().iter().map(|event| type_of(&event.kind)).collect();
+    types.dedup();
+    let step = "step_started prompted replied code tool_called tool_returned";
+    assert_eq!(types.join(" "), format!("run_started {step} printed step_finished {step} step_finished run_finished"));
+}
+
+#[tokio::test]
+async fn what_the_model_can_mend_goes_back_to_it() {
+    let mut cut_off = code("final_answer('never')");
+    cut_off.truncated = true;
+    let failing = "def f():\n    return 1 / 0\nf()";
+    let replies = [Reply::from_text("Hello."), cut_off, code(failing), code(failing), code("add('x')"), code("final_answer(1)")];
+    let model = Script::of(replies);
+    let outcome = Agent::code(model.clone()).tool(add()).build().unwrap().run("Go.").await.unwrap();
+
+    assert_eq!(outcome.answer().to_json(), 1);
+    assert_has(&model.told(1), "no code");
+    assert_has(&model.told(2), "cut off");
+    assert_has(&model.told(3), "return 1 / 0");
+    assert_has(&model.told(3), "ZeroDivisionError");
+    assert!(!model.told(3).contains(".py"), "{}", model.told(3));
+    assert_has(&model.told(4), "same code failed before");
+    assert_has(&model.told(5), "TypeError: wrong arguments for add(a: int");
+}
+
+#[tokio::test]
+async fn an_invented_observation_is_neither_acted_on_nor_remembered() {
+    let invented = Reply::from_text("Sum.\n```python\nprint(2 + 2)\n```\nObservation: 5\n```python\nfinal_answer(5)\n```");
+    let model = Script::of([invented, code("final_answer(4)")]);
+    assert_eq!(Agent::code(model.clone()).build().unwrap().run("Go.").await.unwrap().answer().to_json(), 4);
+    assert_eq!(model.requests()[1].messages[2].text(), "Sum.\n<code>\nprint(2 + 2)\n</code>");
+}
+
+#[tokio::test]
+async fn files_and_variables_go_in_and_files_come_back() {
+    let model = Script::of([code("open('out.txt', 'w').write(open('in.txt').read() * len(big))\nfinal_answer('ok')")]);
+    let task = Task::new("Copy.").attach(File::new("in.txt", b"x".to_vec()).unwrap()).variable("big", json!(vec![7; 50_000]));
+    let outcome = Agent::code(model.clone()).build().unwrap().run(task).await.unwrap();
+
+    assert_eq!(outcome.files(), [File::new("out.txt", vec![b'x'; 50_000]).unwrap()]);
+    assert_has(&model.told(0), "a list of 50000 items");
+    assert!(model.told(0).len() < 1_000);
+}
+
+/// A model that copies the advice in its prompt must get the same rows from each form of a table.
+#[tokio::test]
+async fn a_table_is_read_the_same_however_it_was_saved() {
+    let utf16: Vec<u8> = "\u{feff}city\tunits\r\nOslo\t3\r\nLima, PE\t4\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let forms: [&[u8]; 8] = [
+        b"city,units\nOslo,3\n\"Lima, PE\",4\n",
+        b"\xef\xbb\xbfcity,units\r\nOslo,3\r\n\"Lima, PE\",4",
+        b"city;units\nOslo;3\nLima, PE;4\n",
+        b"Sales in March\n\ncity,units\nOslo,3\n\n\"Lima, PE\",4\n",
+        b"Sales in March;\r\n;\r\ncity;units\r\nOslo;3\r\n;\r\nLima, PE;4\r\n;\r\n",
+        b"\n\ncity|units\nOslo|3\nLima, PE|4\n",
+        b"sep=;\ncity;units\nOslo;3\nLima, PE;4\n",
+        &utf16,
+    ];
+    let model = Script::with(|_, request| {
+        let task = request.messages[1].text();
+        let advice = task.lines().find_map(|line| line.strip_prefix("Load it with: ")).unwrap();
+        Ok(code(&format!("{advice}\nfinal_answer(rows)")))
+    });
+    let agent = Agent::code(model).max_steps(1).build().unwrap();
+    for form in forms {
+        let outcome = agent.run(Task::new("Read.").attach(File::new("Sales.CSV", form.to_vec()).unwrap())).await.unwrap();
+        let rows = json!([{"city": "Oslo", "units": "3"}, {"city": "Lima, PE", "units": "4"}]);
+        assert_eq!(outcome.answer().to_json(), rows, "{}", String::from_utf8_lossy(form));
+    }
+}
+
+#[tokio::test]
+async fn mistakes_in_the_setup_are_named() {
+    let error = |builder: smolith::AgentBuilder| builder.build().unwrap_err().to_string();
+    let agent = || Agent::code(Script::of([]));
+    assert_has(&error(agent().tool(add()).tool(add())), "named `add`");
+    assert_has(&error(agent().prompt_template("system_prompt", "{% if")), "`system_prompt` is broken");
+    assert_has(&error(agent().prompt_template("system", "")), "use one of system_prompt");
+    assert_has(&error(agent().approve_tool("sub")), "no such tool");
+    let missing = agent().build().unwrap().run(Task::new("Go.").file("no-such.csv")).await.unwrap_err();
+    assert_has(&missing.to_string(), "cannot read no-such.csv");
+}

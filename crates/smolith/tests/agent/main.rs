@@ -1,0 +1,10 @@
+//! The agent loop, driven by scripted replies. Code runs in the real sandbox.
+
+mod approvals;
+mod budgets;
+mod code_agent;
+mod context;
+mod managed;
+mod script;
+mod tool_calling;
+mod turns;
