@@ -57,12 +57,14 @@ pub fn main(arguments: Vec<OsString>) -> u8 {
             return if error.use_stderr() { Exit::Usage } else { Exit::Success } as u8;
         }
     };
-    let exit = tokio::runtime::Runtime::new().map_err(|error| Error::config(format!("cannot start: {error}"))).and_then(|runtime| {
-        let exit = runtime.block_on(dispatch(command));
-        // A read of the terminal may still be waiting, and would never end by itself.
-        runtime.shutdown_timeout(Duration::from_millis(200));
-        exit
-    });
+    let exit = tokio::runtime::Runtime::new()
+        .map_err(|error| Error::config(format!("cannot start: {error}")))
+        .and_then(|runtime| {
+            let exit = runtime.block_on(dispatch(command));
+            // A read of the terminal may still be waiting, and would never end by itself.
+            runtime.shutdown_timeout(Duration::from_millis(200));
+            exit
+        });
     exit.unwrap_or_else(|error| {
         console::error(&error);
         Exit::from(&error)

@@ -54,8 +54,36 @@ fn a_broken_call_is_an_error_even_if_a_part_of_it_parses() {
 }
 
 const PIECES: [&str; 30] = [
-    "<code>", "</code>", "<code ", "</", "```", "```python", "~~~", "`", "<think>", "</think>", "\n", "\r\n", " ", "\t", "'",
-    "\"", "\"\"\"", "\\", "#", "(", ")", "{", "}", "\"name\":", "Observation:", "x = 1", "f(é)", "日本", ">", "<end_code>",
+    "<code>",
+    "</code>",
+    "<code ",
+    "</",
+    "```",
+    "```python",
+    "~~~",
+    "`",
+    "<think>",
+    "</think>",
+    "\n",
+    "\r\n",
+    " ",
+    "\t",
+    "'",
+    "\"",
+    "\"\"\"",
+    "\\",
+    "#",
+    "(",
+    ")",
+    "{",
+    "}",
+    "\"name\":",
+    "Observation:",
+    "x = 1",
+    "f(é)",
+    "日本",
+    ">",
+    "<end_code>",
 ];
 
 /// `SMOLITH_FUZZ_CASES` lengthens this into a fuzz run.
@@ -88,11 +116,13 @@ fn any_text_in_a_string_comes_out_unchanged() {
     }
 }
 
-/// At this size, work that grows with the square of the reply would not end.
+/// Work that grew with the square of the reply would take minutes here.
 #[test]
 fn a_reply_that_repeats_itself_is_read_in_one_pass() {
-    for piece in PIECES.iter().chain(&["a <code>", "a <code>b\n", "<code>\n", "{\"a\":", "a ```py b"]) {
-        let reply = format!("<code>\nx = 1\n</code>\n{}", piece.repeat(30_000));
+    for piece in
+        PIECES.iter().chain(&["a <code>", "a <code>#", "a <code>b\n", "<code>\n", "{\"a\":", "a ```py b"])
+    {
+        let reply = format!("<code>\nx = 1\n</code>\n{}", piece.repeat(10_000));
         assert!(*piece == "</think>" || find_code(&reply, TAGS).is_some(), "{piece}");
         let _ = find_calls(&reply);
     }

@@ -33,7 +33,8 @@ pub struct ChatArgs {
 pub async fn chat(arguments: ChatArgs) -> Result<Exit> {
     let mut files = arguments.file;
     drop(with_files(Task::default(), &files)?);
-    let mut session = Session::open(arguments.agent, arguments.journal.open()?, arguments.run_id, arguments.output).await?;
+    let mut session =
+        Session::open(arguments.agent, arguments.journal.open()?, arguments.run_id, arguments.output).await?;
     if console::can_ask() {
         console::note(HELP);
     }
@@ -54,7 +55,9 @@ pub async fn chat(arguments: ChatArgs) -> Result<Exit> {
             }
             "/file" => {
                 let path = PathBuf::from(rest.trim().trim_matches(['"', '\'']));
-                with_files(Task::default(), std::slice::from_ref(&path)).map(|_| files.push(path)).map(|()| exit)
+                with_files(Task::default(), std::slice::from_ref(&path))
+                    .map(|_| files.push(path))
+                    .map(|()| exit)
             }
             "/resume" => session.turn(None).await,
             _ => session.turn(Some(files.drain(..).fold(Task::new(line.trim()), Task::file))).await,

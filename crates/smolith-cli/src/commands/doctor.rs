@@ -18,7 +18,8 @@ pub struct DoctorArgs {
 pub async fn doctor(arguments: DoctorArgs) -> Result<Exit> {
     let settings = arguments.agent.resolve()?;
     let sandbox = settings.executor()?.diagnose().await;
-    let mut checks: Vec<_> = sandbox.iter().map(|check| (check.name.to_string(), check.ok, check.detail.clone())).collect();
+    let mut checks: Vec<_> =
+        sandbox.iter().map(|check| (check.name.to_string(), check.ok, check.detail.clone())).collect();
     let mut check = |name: &str, result: Result<String>| {
         checks.push((name.to_owned(), result.is_ok(), result.unwrap_or_else(|error| error.to_string())));
     };

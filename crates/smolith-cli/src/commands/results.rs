@@ -30,17 +30,21 @@ fn save_all(outcome: &Outcome, folder: &Path) -> Result<Option<PathBuf>> {
     }
     let this_turn = outcome.memory().steps().rev().take_while(|step| !matches!(***step, Step::Task(_)));
     let mut media: Vec<Media> = outcome.answer().media();
-    let is_media = media.len() == 1 && outcome.answer().fields().is_empty() && !outcome.answer().to_json().is_array();
+    let is_media =
+        media.len() == 1 && outcome.answer().fields().is_empty() && !outcome.answer().to_json().is_array();
     for step in this_turn {
         if let Step::Action(step) = &**step
             && step.code.is_some()
         {
-            media.extend(step.media.iter().filter(|medium| !media.contains(medium)).cloned().collect::<Vec<_>>());
+            media.extend(
+                step.media.iter().filter(|medium| !media.contains(medium)).cloned().collect::<Vec<_>>(),
+            );
         }
     }
     let paths = media.iter().map(|medium| {
         let (kind, format) = medium.mime().split_once('/').unwrap_or(("media", "bin"));
-        let plain = |part: &str| part.chars().take_while(char::is_ascii_alphanumeric).take(10).collect::<String>();
+        let plain =
+            |part: &str| part.chars().take_while(char::is_ascii_alphanumeric).take(10).collect::<String>();
         save(&folder.join(format!("{}.{}", plain(kind), plain(format))), medium.data())
     });
     Ok(paths.collect::<Result<Vec<_>>>()?.into_iter().next().filter(|_| is_media))
@@ -48,7 +52,8 @@ fn save_all(outcome: &Outcome, folder: &Path) -> Result<Option<PathBuf>> {
 
 /// Writes `data` at `path`, or beside it under a numbered name: nothing is ever overwritten.
 pub fn save(path: &Path, data: &[u8]) -> Result<PathBuf> {
-    let failed = |error| Error::config(format!("cannot save {}: {error}. Name another --output-dir", path.display()));
+    let failed =
+        |error| Error::config(format!("cannot save {}: {error}. Name another --output-dir", path.display()));
     path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let ending = path.extension().map(|ending| format!(".{}", ending.to_string_lossy())).unwrap_or_default();

@@ -53,22 +53,32 @@ pub async fn run(arguments: RunArgs) -> Result<Exit> {
         text => text.to_owned(),
     };
     if text.trim().is_empty() {
-        return Err(Error::config("the task is empty: say what to do, as in smolith run 'What is 2 ** 100?'"));
+        return Err(Error::config(
+            "the task is empty: say what to do, as in smolith run 'What is 2 ** 100?'",
+        ));
     }
     let mut task = with_files(Task::new(text), &arguments.file)?;
     if let Some(path) = &arguments.output_schema {
         let schema = serde_json::from_str(&read_text(path)?);
-        task = task.output_schema(schema.map_err(|error| Error::config(format!("{} is not JSON: {error}", path.display())))?);
+        task = task.output_schema(
+            schema.map_err(|error| Error::config(format!("{} is not JSON: {error}", path.display())))?,
+        );
     }
-    let session = Session::open(arguments.agent, arguments.journal.open()?, arguments.run_id, arguments.output).await?;
+    let session =
+        Session::open(arguments.agent, arguments.journal.open()?, arguments.run_id, arguments.output).await?;
     last_turn(session, Some(task)).await
 }
 
 pub async fn resume(arguments: ResumeArgs) -> Result<Exit> {
     let (journal, id) = (arguments.journal.require()?, arguments.run_id);
     journal.run(&id).await?;
-    if journal.setup(&id).await?.is_none() && arguments.agent.model.is_none() && arguments.agent.config.is_none() {
-        let message = format!("the run {id:?} was started by a program: resume it there, or name its --model and tools here");
+    if journal.setup(&id).await?.is_none()
+        && arguments.agent.model.is_none()
+        && arguments.agent.config.is_none()
+    {
+        let message = format!(
+            "the run {id:?} was started by a program: resume it there, or name its --model and tools here"
+        );
         return Err(Error::config(message));
     }
     last_turn(Session::open(arguments.agent, Some(journal), Some(id), arguments.output).await?, None).await
@@ -84,7 +94,10 @@ async fn last_turn(mut session: Session, task: Option<Task>) -> Result<Exit> {
 pub fn with_files(task: Task, paths: &[PathBuf]) -> Result<Task> {
     paths.iter().try_fold(task, |task, path| match path.metadata() {
         Ok(found) if !found.is_dir() => Ok(task.file(path)),
-        Ok(_) => Err(Error::config(format!("{} is a folder: give each file, or pass --allow-read", path.display()))),
+        Ok(_) => Err(Error::config(format!(
+            "{} is a folder: give each file, or pass --allow-read",
+            path.display()
+        ))),
         Err(error) => Err(Error::config(format!("cannot read {}: {error}. Check the path", path.display()))),
     })
 }

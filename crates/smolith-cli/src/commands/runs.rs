@@ -109,7 +109,9 @@ pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
         RunsCommand::Reject { run_id, approval, reason } => {
             decide(&journal, &run_id, approval, |_| Ok(Decision::Reject(reason))).await?;
         }
-        RunsCommand::Replay { run_id, rerun, agent } => replay(journal, &run_id, rerun.as_deref(), &agent).await?,
+        RunsCommand::Replay { run_id, rerun, agent } => {
+            replay(journal, &run_id, rerun.as_deref(), &agent).await?
+        }
         RunsCommand::Delete { run_ids } => {
             for id in &run_ids {
                 journal.delete(id).await?;
@@ -129,7 +131,9 @@ fn list(runs: &[RunInfo], as_json: bool) -> Result<()> {
             return console::output(&json!(run).to_string());
         }
         let status = json!(run.status).as_str().unwrap_or_default().replace('_', " ");
-        let time = jiff::Timestamp::from_second(run.updated as i64).unwrap_or_default().to_zoned(jiff::tz::TimeZone::system());
+        let time = jiff::Timestamp::from_second(run.updated as i64)
+            .unwrap_or_default()
+            .to_zoned_datetime(jiff::tz::TimeZone::system());
         let (time, task) = (time.strftime("%F %R"), console::inert(&one_line(&run.task, 60)));
         console::output(&format!("{:<width$}  {time}  {status:<12}  {task}", run.id))
     })
@@ -142,12 +146,15 @@ async fn show(journal: &Journal, id: &str, as_json: bool) -> Result<()> {
         return Ok(());
     }
     ::console::set_colors_enabled_stderr(::console::colors_enabled());
-    let (mut trace, say) = (Trace::new(Term::stdout()), |text: String| console::output(&console::inert(&text)));
+    let (mut trace, say) =
+        (Trace::new(Term::stdout()), |text: String| console::output(&console::inert(&text)));
     for event in &events {
         trace.show(event);
         match &event.kind {
             _ if event.parent.is_some() => {}
-            EventKind::RunStarted { task, model, resumed: false, .. } => say(format!("Task for {model}: {task}"))?,
+            EventKind::RunStarted { task, model, resumed: false, .. } => {
+                say(format!("Task for {model}: {task}"))?
+            }
             EventKind::RunFinished { ending, answer, .. } if ending.has_answer() => {
                 say(smolith::Value::from(answer.clone()).to_string())?;
             }
@@ -156,7 +163,12 @@ async fn show(journal: &Journal, id: &str, as_json: bool) -> Result<()> {
         }
     }
     approvals.iter().try_for_each(|approval| {
-        say(format!("Waiting for approval {}: {} {}", approval.id, approval.tool.as_deref().unwrap_or("code"), approval.input))
+        say(format!(
+            "Waiting for approval {}: {} {}",
+            approval.id,
+            approval.tool.as_deref().unwrap_or("code"),
+            approval.input
+        ))
     })
 }
 
@@ -168,7 +180,8 @@ async fn decide(
     decision: impl FnOnce(bool) -> Result<Decision>,
 ) -> Result<()> {
     let open = journal.approvals(id).await?;
-    let chosen: Vec<_> = open.iter().filter(|open| wanted.as_ref().is_none_or(|wanted| *wanted == open.id)).collect();
+    let chosen: Vec<_> =
+        open.iter().filter(|open| wanted.as_ref().is_none_or(|wanted| *wanted == open.id)).collect();
     let [approval] = chosen[..] else {
         let ids: Vec<_> = open.iter().map(|open| open.id.as_str()).collect();
         return Err(Error::config(match ids.is_empty() {
@@ -190,7 +203,8 @@ async fn replay(journal: Journal, id: &str, rerun: Option<&str>, flags: &AgentAr
     let mut settings = stored_flags(flags, &journal, id).await?.resolve()?;
     forget_models(&mut settings);
     let assembled = settings.assemble_on(Arc::new(NoModel), String::new()).await?;
-    let replayed = assembled.builder.journal(journal).build()?.conversation().with_id(id).replay(replay).await;
+    let replayed =
+        assembled.builder.journal(journal).build()?.conversation().with_id(id).replay(replay).await;
     assembled.servers.close().await;
     replayed?;
     console::output("The replay matches the record.")

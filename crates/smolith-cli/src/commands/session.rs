@@ -36,7 +36,12 @@ pub struct Session {
 
 impl Session {
     /// Builds the agent of `flags`. If the journal has the run `id`, its flags stand wherever these say nothing.
-    pub async fn open(mut flags: AgentArgs, journal: Option<Journal>, id: Option<String>, output: OutputArgs) -> Result<Self> {
+    pub async fn open(
+        mut flags: AgentArgs,
+        journal: Option<Journal>,
+        id: Option<String>,
+        output: OutputArgs,
+    ) -> Result<Self> {
         if let (Some(journal), Some(id)) = (&journal, &id) {
             flags = stored_flags(&flags, journal, id).await?;
         }
@@ -59,7 +64,8 @@ impl Session {
             OutputArgs { quiet: true, .. } => conversation,
             _ => {
                 let trace = Mutex::new(Trace::new(Term::stderr()));
-                conversation.on_event(move |event| trace.lock().unwrap_or_else(PoisonError::into_inner).show(event))
+                conversation
+                    .on_event(move |event| trace.lock().unwrap_or_else(PoisonError::into_inner).show(event))
             }
         };
         Ok(Self { conversation, output, is_recorded, servers })
@@ -92,7 +98,9 @@ impl Session {
             console::note(&format!("Waiting for approval {}: {what} {}", approval.id, approval.input));
         }
         if !outcome.approvals().is_empty() {
-            console::note(&format!("Decide with `smolith runs approve {quoted}` or `reject`, then `smolith resume {quoted}`."));
+            console::note(&format!(
+                "Decide with `smolith runs approve {quoted}` or `reject`, then `smolith resume {quoted}`."
+            ));
         }
         results::deliver(&outcome, id, &self.output)?;
         Ok(outcome.ending().into())

@@ -51,7 +51,8 @@ impl AgentArgs {
         servers: &'a mut Servers,
     ) -> BoxFuture<'a, Result<(AgentBuilder, Vec<Arc<dyn Tool>>)>> {
         Box::pin(async move {
-            let mut tools = self.tool.iter().map(|name| smolith::tools::by_name(name)).collect::<Result<Vec<_>>>()?;
+            let mut tools =
+                self.tool.iter().map(|name| smolith::tools::by_name(name)).collect::<Result<Vec<_>>>()?;
             for path in &self.mcp {
                 let client = McpClient::from_config_file(path).await?;
                 tools.extend(client.tools());
@@ -69,9 +70,13 @@ impl AgentArgs {
             agent = self.max_steps.into_iter().fold(agent, AgentBuilder::max_steps);
             agent = self.planning_interval.into_iter().fold(agent, AgentBuilder::planning_interval);
             agent = self.max_context_tokens.into_iter().fold(agent, AgentBuilder::max_context_tokens);
-            agent = self.prompt_templates.iter().fold(agent, |agent, (name, source)| agent.prompt_template(name, source));
+            agent = self
+                .prompt_templates
+                .iter()
+                .fold(agent, |agent, (name, source)| agent.prompt_template(name, source));
             for managed in &self.managed_agents {
-                let model = managed.model.as_ref().map_or_else(|| Ok(model.clone()), |name| managed.model(name))?;
+                let model =
+                    managed.model.as_ref().map_or_else(|| Ok(model.clone()), |name| managed.model(name))?;
                 agent = agent.managed_agent(managed.builder(model, servers).await?.0.build()?);
             }
             Ok((agent, tools))
@@ -81,9 +86,12 @@ impl AgentArgs {
     /// Where code runs, with its limits and grants.
     pub fn executor(&self) -> Result<Executor> {
         let command = self.executor_command.as_deref().map(|command| {
-            shlex::split(command).ok_or_else(|| Error::config("--executor-command has an unclosed quote: close it"))
+            shlex::split(command)
+                .ok_or_else(|| Error::config("--executor-command has an unclosed quote: close it"))
         });
-        let paths = |paths: &[std::path::PathBuf]| json!(paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>());
+        let paths = |paths: &[std::path::PathBuf]| {
+            json!(paths.iter().map(|path| path.to_string_lossy()).collect::<Vec<_>>())
+        };
         let given = [
             ("read", paths(&self.allow_read)),
             ("write", paths(&self.allow_write)),
@@ -106,9 +114,13 @@ impl AgentArgs {
         let time = self.budget_seconds.map(Duration::try_from_secs_f64).transpose();
         let time = time.map_err(|_| Error::config("--budget-seconds must be a number from 0 up"))?;
         let prices = match (self.input_price, self.output_price) {
-            (Some(input), Some(output)) => Some(Prices::new(input, output).cached(self.cached_price.unwrap_or(input))),
+            (Some(input), Some(output)) => {
+                Some(Prices::new(input, output).cached(self.cached_price.unwrap_or(input)))
+            }
             (None, None) if self.budget_cost.is_none() => None,
-            _ => return Err(Error::config("a cost needs both prices: give --input-price and --output-price")),
+            _ => {
+                return Err(Error::config("a cost needs both prices: give --input-price and --output-price"));
+            }
         };
         let mut budget = prices.into_iter().fold(Budget::new(), Budget::prices);
         budget = time.into_iter().fold(budget, Budget::time);

@@ -17,9 +17,10 @@ pub fn read_text(path: &Path) -> Result<String> {
     let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
     match read {
         Err(error) => Err(Error::config(format!("cannot read {}: {error}. Check the path", path.display()))),
-        Ok(length) if length as u64 > MAX_BYTES => {
-            Err(Error::config(format!("{} is over 4 MB, so it is no settings file: check the path", path.display())))
-        }
+        Ok(length) if length as u64 > MAX_BYTES => Err(Error::config(format!(
+            "{} is over 4 MB, so it is no settings file: check the path",
+            path.display()
+        ))),
         Ok(_) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned()),
     }
 }
@@ -29,14 +30,22 @@ pub(super) fn read(path: &Path) -> Result<AgentArgs> {
     let wrong = |problem: String| Error::config(format!("{}: {problem}", path.display()));
     // The parser's own report quotes the line, which may hold a key.
     let mut settings: Json = toml::from_str(&text).map_err(|error| {
-        let line = text.bytes().take(error.span().map_or(0, |span| span.start)).filter(|byte| *byte == b'\n').count() + 1;
+        let line = text
+            .bytes()
+            .take(error.span().map_or(0, |span| span.start))
+            .filter(|byte| *byte == b'\n')
+            .count()
+            + 1;
         wrong(format!("line {line} is not valid TOML: {}", error.message().trim_end().replace('\n', ", ")))
     })?;
     respell(&mut settings).map_err(wrong)?;
     let mut agent: AgentArgs = serde_path_to_error::deserialize(settings).map_err(|error| {
         let problem = error.inner().to_string();
         wrong(match problem.starts_with("unknown field") {
-            true => format!("there is no setting `{}`: the settings are the flags of `smolith run --help`", error.path()),
+            true => format!(
+                "there is no setting `{}`: the settings are the flags of `smolith run --help`",
+                error.path()
+            ),
             false => format!("the setting `{}` has an {problem}", error.path()),
         })
     })?;
@@ -53,7 +62,8 @@ fn respell(settings: &mut Json) -> Result<(), String> {
     let defaults = serde_json::json!(AgentArgs::default());
     for (name, mut value) in std::mem::take(table) {
         let name = name.to_lowercase().replace('-', "_");
-        let is_list = [name.as_str(), name.trim_end_matches('s')].iter().any(|name| defaults[name].is_array());
+        let is_list =
+            [name.as_str(), name.trim_end_matches('s')].iter().any(|name| defaults[name].is_array());
         if is_list && !value.is_array() {
             value = Json::Array(vec![value]);
         }

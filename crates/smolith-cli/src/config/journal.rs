@@ -8,7 +8,14 @@ use smolith::{Error, Journal, Result};
 #[derive(Args, Clone, Default)]
 pub struct JournalArgs {
     /// A SQLite file or a postgresql:// address [default: smolith/runs.db in your data folder]
-    #[arg(long, value_name = "PLACE", env = "SMOLITH_JOURNAL", hide_env_values = true, global = true, help_heading = "Journal")]
+    #[arg(
+        long,
+        value_name = "PLACE",
+        env = "SMOLITH_JOURNAL",
+        hide_env_values = true,
+        global = true,
+        help_heading = "Journal"
+    )]
     pub journal: Option<PathBuf>,
     /// Record nothing
     #[arg(long, global = true, help_heading = "Journal")]
@@ -22,7 +29,8 @@ impl JournalArgs {
         }
         let default = || Some(dirs::data_dir()?.join("smolith").join("runs.db"));
         let place = self.journal.clone().or_else(default);
-        let place = place.ok_or_else(|| Error::config("there is no home folder: pass --journal FILE or --no-journal"))?;
+        let place = place
+            .ok_or_else(|| Error::config("there is no home folder: pass --journal FILE or --no-journal"))?;
         Journal::open(place).map(Some)
     }
 

@@ -174,7 +174,8 @@ impl AgentArgs {
             merged.retain(|name, _| name != "api_base" && name != "model_options");
         }
         merged.extend(self.given());
-        serde_json::from_value(merged.into()).map_err(|error| Error::config(format!("cannot use the settings: {error}")))
+        serde_json::from_value(merged.into())
+            .map_err(|error| Error::config(format!("cannot use the settings: {error}")))
     }
 
     /// The settings that differ from saying nothing.
@@ -195,7 +196,8 @@ impl AgentArgs {
                 _ => folder.join(&*path),
             };
         }
-        let local_model = self.model.as_deref().and_then(|name| name.strip_prefix("local/")).map(|path| folder.join(path));
+        let local_model =
+            self.model.as_deref().and_then(|name| name.strip_prefix("local/")).map(|path| folder.join(path));
         if let Some(path) = local_model.filter(|path| path.exists()) {
             self.model = Some(format!("local/{}", path.display()));
         }

@@ -14,13 +14,17 @@ const ANY_MODEL: &str = "default";
 impl AgentArgs {
     /// The model to use. If the user named none, a sentence that says so comes with it.
     pub fn choose_model(&self) -> (String, Option<String>) {
-        let named = self.model.clone().or_else(|| std::env::var("SMOLITH_MODEL").ok().filter(|name| !name.is_empty()));
+        let named = self
+            .model
+            .clone()
+            .or_else(|| std::env::var("SMOLITH_MODEL").ok().filter(|name| !name.is_empty()));
         if let Some(name) = named.or_else(|| self.api_base.as_ref().map(|_| ANY_MODEL.to_owned())) {
             return (name, None);
         }
         match from_environment() {
             Some(name) => {
-                let notice = format!("Using {name}, since that vendor's key is set. Name another with --model.");
+                let notice =
+                    format!("Using {name}, since that vendor's key is set. Name another with --model.");
                 (name, Some(notice))
             }
             None => {
@@ -50,14 +54,20 @@ impl AgentArgs {
     fn one_model(&self, name: &str, is_first: bool) -> Result<Arc<dyn Model>> {
         if let Some(id) = name.strip_prefix("local/") {
             if is_first && self.api_base.is_some() {
-                return Err(Error::config("a local/ model runs in this process: leave out --api-base, or name openai/ID"));
+                return Err(Error::config(
+                    "a local/ model runs in this process: leave out --api-base, or name openai/ID",
+                ));
             }
-            let model = self.temperature.iter().fold(LocalModel::new(id), |model, t| model.temperature(*t as f32));
-            return Ok(Arc::new(self.max_tokens.iter().fold(model, |model, n| model.max_tokens(*n as usize))));
+            let model =
+                self.temperature.iter().fold(LocalModel::new(id), |model, t| model.temperature(*t as f32));
+            return Ok(Arc::new(
+                self.max_tokens.iter().fold(model, |model, n| model.max_tokens(*n as usize)),
+            ));
         }
         let mut options = if is_first { self.model_options.clone() } else { Default::default() };
         options.insert("model".to_owned(), json!(name));
-        options.extend(self.api_base.iter().filter(|_| is_first).map(|url| ("api_base".to_owned(), json!(url))));
+        options
+            .extend(self.api_base.iter().filter(|_| is_first).map(|url| ("api_base".to_owned(), json!(url))));
         options.extend(self.requests_per_minute.map(|rate| ("requests_per_minute".to_owned(), json!(rate))));
         if let Some(body) = options.entry("body").or_insert(json!({})).as_object_mut() {
             body.extend(self.temperature.map(|temperature| ("temperature".to_owned(), json!(temperature))));

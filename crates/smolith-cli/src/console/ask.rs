@@ -33,7 +33,9 @@ pub async fn ask_approval(approval: Approval) -> Decision {
     // Shown whole, since the trace shortens things and the user must see all that they approve.
     line(&match (&approval.tool, approval.input.as_str()) {
         (None, Some(code)) => format!("Run this code?\n{}", highlight::python(&inert(code))),
-        (tool, _) => inert(&format!("Call {} with {:#}?", tool.as_deref().unwrap_or_default(), approval.input)),
+        (tool, _) => {
+            inert(&format!("Call {} with {:#}?", tool.as_deref().unwrap_or_default(), approval.input))
+        }
     });
     loop {
         let Some(reply) = read_line("[y]es, [n]o, [e]dit or [l]ater: ").await else {
@@ -44,10 +46,12 @@ pub async fn ask_approval(approval: Approval) -> Decision {
             "n" | "no" => return Decision::Reject(read_line("Why not? ").await.unwrap_or_default()),
             "l" | "later" => return Decision::Defer,
             "e" | "edit" if approval.tool.is_none() => return Decision::Edit(read_code().await.into()),
-            "e" | "edit" => match serde_json::from_str(&read_line("The arguments, as JSON: ").await.unwrap_or_default()) {
-                Ok(arguments @ serde_json::Value::Object(_)) => return Decision::Edit(arguments),
-                _ => line("That is not a JSON object."),
-            },
+            "e" | "edit" => {
+                match serde_json::from_str(&read_line("The arguments, as JSON: ").await.unwrap_or_default()) {
+                    Ok(arguments @ serde_json::Value::Object(_)) => return Decision::Edit(arguments),
+                    _ => line("That is not a JSON object."),
+                }
+            }
             _ => {}
         }
     }

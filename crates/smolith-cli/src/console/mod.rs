@@ -28,7 +28,8 @@ pub fn inert(text: &str) -> String {
 /// Prints a result on stdout: exactly into a pipe or a file, and [`inert`] on a terminal.
 pub fn output(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
-    let written = if stdout.is_terminal() { writeln!(stdout, "{}", inert(text)) } else { writeln!(stdout, "{text}") };
+    let written =
+        if stdout.is_terminal() { writeln!(stdout, "{}", inert(text)) } else { writeln!(stdout, "{text}") };
     match written {
         // The reader has all that it wants, as with `| head`.
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {

@@ -53,12 +53,18 @@ impl Trace {
                 say("  → ", &format!("{name} {}", one_line(&arguments.to_string(), 200)), &plain.blue());
             }
             EventKind::ToolReturned { name, output, is_error, .. } => {
-                say("  ← ", &format!("{name}: {}", one_line(output, 200)), &if *is_error { plain.red() } else { dim });
+                say(
+                    "  ← ",
+                    &format!("{name}: {}", one_line(output, 200)),
+                    &if *is_error { plain.red() } else { dim },
+                );
             }
             EventKind::ApprovalDecided { decision: Decision::Reject(reason), .. } => {
                 say("  ", &format!("Rejected: {reason}"), &plain.yellow());
             }
-            EventKind::FileWritten { name, size } => say("  ", &format!("Wrote {name} ({size} bytes)."), &dim),
+            EventKind::FileWritten { name, size } => {
+                say("  ", &format!("Wrote {name} ({size} bytes)."), &dim)
+            }
             EventKind::StepFinished { record } => match &**record {
                 Step::Planning(step) => {
                     say("  ", &step.plan, &plain);
@@ -68,7 +74,9 @@ impl Trace {
                 _ => {}
             },
             EventKind::RunFinished { ending, spent, .. } => say("", &summary(*ending, spent), &bold),
-            EventKind::RunFailed { error, .. } if event.parent.is_some() => say("", &error.to_string(), &plain.red()),
+            EventKind::RunFailed { error, .. } if event.parent.is_some() => {
+                say("", &error.to_string(), &plain.red())
+            }
             _ => {}
         }
         if !std::mem::take(&mut self.passing).is_empty() {
@@ -83,7 +91,8 @@ impl Trace {
             return;
         }
         let width = usize::from(self.terminal.size().1).saturating_sub(4);
-        self.passing += &inert(&text[text.floor_char_boundary(text.len().saturating_sub(width))..]).replace(['\n', '\t'], " ");
+        self.passing += &inert(&text[text.floor_char_boundary(text.len().saturating_sub(width))..])
+            .replace(['\n', '\t'], " ");
         self.passing.drain(..self.passing.ceil_char_boundary(self.passing.len().saturating_sub(width)));
         let _ = self.terminal.clear_line();
         let _ = write!(self.terminal, "  {}", Style::new().for_stderr().dim().apply_to(&self.passing));
@@ -105,7 +114,9 @@ fn heading(event: &Event, purpose: Purpose) -> String {
 fn show_action(step: &ActionStep, has_shown_code: bool, say: &mut impl FnMut(&str, &str, &Style)) {
     let plain = Style::new().for_stderr();
     let is_unread = step.error.as_ref().is_some_and(|error| error.kind == MistakeKind::Parsing);
-    if let Some(reply) = step.reply.as_ref().filter(|_| is_unread || !(has_shown_code || step.calls.is_empty())) {
+    if let Some(reply) =
+        step.reply.as_ref().filter(|_| is_unread || !(has_shown_code || step.calls.is_empty()))
+    {
         say("  ", &head_and_tail(&reply.text(), SHOWN_BYTES), &plain.clone().italic());
     }
     if let Some(observation) = &step.observation {
@@ -123,7 +134,8 @@ fn cost(usage: Option<Usage>, timing: Timing) -> String {
 }
 
 fn tokens(usage: Usage) -> String {
-    let cached = if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
+    let cached =
+        if usage.cached_tokens > 0 { format!(" ({} cached)", usage.cached_tokens) } else { String::new() };
     format!("{} tokens in{cached}, {} out", usage.input_tokens, usage.output_tokens)
 }
 

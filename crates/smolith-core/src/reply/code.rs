@@ -3,7 +3,9 @@
 use super::python::{dedent, indentation, looks_like_code, string_length};
 use super::{closes_reasoning, invents_a_result, opens_reasoning};
 
-const FENCE: &str = "```";
+const FENCES: [&str; 2] = ["```", "~~~"];
+/// Each tag within a sentence costs a look ahead, so only this many get one.
+const MAX_INLINE_TAGS: usize = 100;
 const PYTHON: [&str; 7] = ["python", "python3", "py", "py3", "ipython", "tool_code", "python_code"];
 
 /// A reply that holds code to run.
@@ -19,7 +21,8 @@ pub struct CodeReply {
 /// nothing after a result that it made up. `tags` are understood besides `<code>` and Markdown fences.
 pub fn find_code(reply: &str, tags: (&str, &str)) -> Option<CodeReply> {
     let reply = reply.replace("\r\n", "\n");
-    let mut reader = Reader { reply: &reply, tags, said_from: 0, blocks: Vec::new(), made_up: false };
+    let mut reader =
+        Reader { reply: &reply, tags, said_from: 0, blocks: Vec::new(), made_up: false, inline_tags: 0 };
     reader.read();
 
     let Some(surest) = reader.blocks.iter().map(|block| block.marking).max() else {
@@ -33,7 +36,7 @@ pub fn find_code(reply: &str, tags: (&str, &str)) -> Option<CodeReply> {
     }
     Some(CodeReply {
         thought: reply[reader.said_from..blocks.first()?.start].trim().to_owned(),
-        code: blocks.iter().map(|block| block.code.as_str()).collect::<Vec<_>>().join("\n\n"),
+        code: blocks.iter().map(|block| block.code.as_str()).collect::<Vec<_>>().join("\n"),
     })
 }
 
@@ -64,6 +67,7 @@ struct Reader<'a> {
     blocks: Vec<Block>,
     /// The model has begun to invent what its code printed.
     made_up: bool,
+    inline_tags: usize,
 }
 
 impl Reader<'_> {
@@ -108,9 +112,7 @@ impl Reader<'_> {
     }
 
     fn opener(&self, text: &str) -> Option<Opener> {
-        if let Some(label) =
-            text.strip_prefix(FENCE).map(|rest| rest.trim_start_matches('`').trim_start_matches(' '))
-        {
+        if let Some(label) = fence_length(text).map(|length| text[length..].trim_start_matches(' ')) {
             let rest = label.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_');
             let marking = match label[..label.len() - rest.len()].to_ascii_lowercase().as_str() {
                 "" => Some(Marking::BareFence),
@@ -131,13 +133,10 @@ impl Reader<'_> {
     }
 
     fn closer(&self, text: &str) -> Option<usize> {
-        if text.starts_with(FENCE) {
-            return Some(text.len() - text.trim_start_matches('`').len());
-        }
         let closes = |tag: &&str| {
             !tag.is_empty() && text.get(..tag.len()).is_some_and(|s| s.eq_ignore_ascii_case(tag))
         };
-        ["</code>", "<end_code>", self.tags.1].into_iter().find(closes).map(str::len)
+        ["</code>", "<end_code>", self.tags.1].into_iter().find(closes).map(str::len).max(fence_length(text))
     }
 
     /// Reads the block that opens at `start`, and returns where the prose goes on.
@@ -166,7 +165,9 @@ impl Reader<'_> {
             Some(Marking::PythonFence | Marking::Tag) => self.end_of_code(body),
             _ => self.end_of_quote(body),
         };
-        if !opens_line && !self.reply[body..code_end].contains('\n') && !self.ends_block(end) {
+        let is_within_line = !self.reply[body..code_end].contains('\n');
+        let meets_another_tag = self.opener(&self.reply[code_end..]).is_some() && code_end == end;
+        if !opens_line && (meets_another_tag || (is_within_line && !self.ends_block(end))) {
             return self.read_inline(start, body, marking);
         }
         let rest = self.reply[end..].trim_start();
@@ -186,6 +187,10 @@ impl Reader<'_> {
 
     /// A tag within a sentence is usually just mentioned, so it counts only around real statements.
     fn read_inline(&mut self, start: usize, body: usize, marking: Option<Marking>) -> usize {
+        self.inline_tags += 1;
+        if self.inline_tags > MAX_INLINE_TAGS {
+            return body;
+        }
         let (code_end, end) = self.end_of_code(body);
         let code = dedent(self.reply[body..code_end].trim_start_matches(' '), 0);
         if marking.is_none() || !looks_like_code(&code) {
@@ -235,15 +240,21 @@ impl Reader<'_> {
     fn is_torn_closer(&self, rest: &str) -> bool {
         rest.len() < 32 && rest.starts_with(['<', '`']) && {
             let rest = rest.trim_end();
-            ["</code>", "<end_code>", FENCE, self.tags.1].iter().any(|closer| closer.starts_with(rest))
+            ["</code>", "<end_code>", FENCES[0], self.tags.1].iter().any(|closer| closer.starts_with(rest))
         }
     }
 
     /// As [`Self::end_of_code`], for a fence whose quotes need not pair up.
     fn end_of_quote(&self, body: usize) -> (usize, usize) {
-        let end = self.reply[body..].find(FENCE).map_or(self.reply.len(), |found| body + found);
+        let mut marks = self.reply[body..].match_indices(['`', '~']).map(|(at, _)| body + at);
+        let end = marks.find(|at| fence_length(&self.reply[*at..]).is_some()).unwrap_or(self.reply.len());
         (end, end + self.closer(&self.reply[end..]).unwrap_or(0))
     }
+}
+
+fn fence_length(text: &str) -> Option<usize> {
+    let fence = FENCES.iter().find(|fence| text.starts_with(**fence))?;
+    Some(text.len() - text.trim_start_matches(&fence[..1]).len())
 }
 
 fn ends_line(text: &str) -> bool {

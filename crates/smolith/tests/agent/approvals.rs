@@ -19,7 +19,14 @@ async fn calls_within_code_are_approved_edited_or_rejected() {
     try: send(text)
     except (PermissionError, TypeError) as error: print(error)";
     let (model, outbox) = (Script::of([code(step), code("final_answer(0)")]), Outbox::default());
-    Agent::code(model.clone()).tool(outbox.clone()).approver(by_text).build().unwrap().run("Send.").await.unwrap();
+    Agent::code(model.clone())
+        .tool(outbox.clone())
+        .approver(by_text)
+        .build()
+        .unwrap()
+        .run("Send.")
+        .await
+        .unwrap();
 
     assert_eq!(outbox.sent(), ["plain", "!yes", "edited"]);
     assert_has(&model.told(1), "did not run: too rude");
@@ -28,8 +35,16 @@ async fn calls_within_code_are_approved_edited_or_rejected() {
 
 #[tokio::test]
 async fn with_nobody_to_ask_the_answer_is_no() {
-    let (model, outbox) = (Script::of([calls(&[("send", r#"{"text": "hi"}"#)]), answer(json!(0))]), Outbox::default());
-    Agent::tool_calling(model.clone()).tool(outbox.clone()).approve_tool("send").build().unwrap().run("Go.").await.unwrap();
+    let (model, outbox) =
+        (Script::of([calls(&[("send", r#"{"text": "hi"}"#)]), answer(json!(0))]), Outbox::default());
+    Agent::tool_calling(model.clone())
+        .tool(outbox.clone())
+        .approve_tool("send")
+        .build()
+        .unwrap()
+        .run("Go.")
+        .await
+        .unwrap();
     assert!(outbox.sent().is_empty());
     assert_has(&model.told(1), "nobody is there");
 }
@@ -50,7 +65,10 @@ async fn a_step_of_code_can_be_rejected_or_edited() {
 #[tokio::test]
 async fn the_manager_decides_for_its_agents() {
     let outbox = Outbox::default();
-    let inner = Script::of([calls(&[("send", r#"{"text": "!yes"}"#), ("send", r#"{"text": "!no"}"#)]), answer(json!(0))]);
+    let inner = Script::of([
+        calls(&[("send", r#"{"text": "!yes"}"#), ("send", r#"{"text": "!no"}"#)]),
+        answer(json!(0)),
+    ]);
     let specialist = helper(Agent::tool_calling(inner).tool(outbox.clone()));
     let manager = Agent::code(Script::of([code("final_answer(helper('Send.'))")])).managed_agent(specialist);
     manager.approver(by_text).build().unwrap().run("Go.").await.unwrap();
@@ -59,7 +77,9 @@ async fn the_manager_decides_for_its_agents() {
 
 #[tokio::test]
 async fn deferring_needs_a_journal() {
-    let agent = Agent::code(Script::of([code("send('!')")])).tool(Outbox::default()).approver(|_| async { Decision::Defer });
+    let agent = Agent::code(Script::of([code("send('!')")]))
+        .tool(Outbox::default())
+        .approver(|_| async { Decision::Defer });
     let error = agent.build().unwrap().run("Go.").await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Config);
     assert_has(&error.to_string(), "journal");

@@ -14,7 +14,8 @@ async fn variables_last_and_tools_are_functions() {
     assert_eq!((outcome.answer().to_json(), outcome.ending()), (json!(42), Ending::Answered));
     assert_eq!((outcome.spent().usage.total_tokens(), outcome.spent().tool_calls), (220, 2));
     let request = &model.requests()[1];
-    let said: Vec<_> = request.messages.iter().skip(1).map(|message| (message.role, message.text())).collect();
+    let said: Vec<_> =
+        request.messages.iter().skip(1).map(|message| (message.role, message.text())).collect();
     let expected = [
         (Role::User, "Count."),
         (Role::Assistant, "<code>\nn = add(40)\nprint('n is', n)\n</code>"),
@@ -27,7 +28,10 @@ async fn variables_last_and_tools_are_functions() {
     let mut types: Vec<_> = events.lock().unwrap().iter().map(|event| type_of(&event.kind)).collect();
     types.dedup();
     let step = "step_started prompted replied code tool_called tool_returned";
-    assert_eq!(types.join(" "), format!("run_started {step} printed step_finished {step} step_finished run_finished"));
+    assert_eq!(
+        types.join(" "),
+        format!("run_started {step} printed step_finished {step} step_finished run_finished")
+    );
 }
 
 #[tokio::test]
@@ -35,7 +39,14 @@ async fn what_the_model_can_mend_goes_back_to_it() {
     let mut cut_off = code("final_answer('never')");
     cut_off.truncated = true;
     let failing = "def f():\n    return 1 / 0\nf()";
-    let replies = [Reply::from_text("Hello."), cut_off, code(failing), code(failing), code("add('x')"), code("final_answer(1)")];
+    let replies = [
+        Reply::from_text("Hello."),
+        cut_off,
+        code(failing),
+        code(failing),
+        code("add('x')"),
+        code("final_answer(1)"),
+    ];
     let model = Script::of(replies);
     let outcome = Agent::code(model.clone()).tool(add()).build().unwrap().run("Go.").await.unwrap();
 
@@ -51,7 +62,9 @@ async fn what_the_model_can_mend_goes_back_to_it() {
 
 #[tokio::test]
 async fn an_invented_observation_is_neither_acted_on_nor_remembered() {
-    let invented = Reply::from_text("Sum.\n```python\nprint(2 + 2)\n```\nObservation: 5\n```python\nfinal_answer(5)\n```");
+    let invented = Reply::from_text(
+        "Sum.\n```python\nprint(2 + 2)\n```\nObservation: 5\n```python\nfinal_answer(5)\n```",
+    );
     let model = Script::of([invented, code("final_answer(4)")]);
     assert_eq!(Agent::code(model.clone()).build().unwrap().run("Go.").await.unwrap().answer().to_json(), 4);
     assert_eq!(model.requests()[1].messages[2].text(), "Sum.\n<code>\nprint(2 + 2)\n</code>");
@@ -59,8 +72,12 @@ async fn an_invented_observation_is_neither_acted_on_nor_remembered() {
 
 #[tokio::test]
 async fn files_and_variables_go_in_and_files_come_back() {
-    let model = Script::of([code("open('out.txt', 'w').write(open('in.txt').read() * len(big))\nfinal_answer('ok')")]);
-    let task = Task::new("Copy.").attach(File::new("in.txt", b"x".to_vec()).unwrap()).variable("big", json!(vec![7; 50_000]));
+    let model = Script::of([code(
+        "open('out.txt', 'w').write(open('in.txt').read() * len(big))\nfinal_answer('ok')",
+    )]);
+    let task = Task::new("Copy.")
+        .attach(File::new("in.txt", b"x".to_vec()).unwrap())
+        .variable("big", json!(vec![7; 50_000]));
     let outcome = Agent::code(model.clone()).build().unwrap().run(task).await.unwrap();
 
     assert_eq!(outcome.files(), [File::new("out.txt", vec![b'x'; 50_000]).unwrap()]);
@@ -71,7 +88,10 @@ async fn files_and_variables_go_in_and_files_come_back() {
 /// A model that copies the advice in its prompt must get the same rows from each form of a table.
 #[tokio::test]
 async fn a_table_is_read_the_same_however_it_was_saved() {
-    let utf16: Vec<u8> = "\u{feff}city\tunits\r\nOslo\t3\r\nLima, PE\t4\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<u8> = "\u{feff}city\tunits\r\nOslo\t3\r\nLima, PE\t4\r\n"
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
     let forms: [&[u8]; 8] = [
         b"city,units\nOslo,3\n\"Lima, PE\",4\n",
         b"\xef\xbb\xbfcity,units\r\nOslo,3\r\n\"Lima, PE\",4",
@@ -89,7 +109,10 @@ async fn a_table_is_read_the_same_however_it_was_saved() {
     });
     let agent = Agent::code(model).max_steps(1).build().unwrap();
     for form in forms {
-        let outcome = agent.run(Task::new("Read.").attach(File::new("Sales.CSV", form.to_vec()).unwrap())).await.unwrap();
+        let outcome = agent
+            .run(Task::new("Read.").attach(File::new("Sales.CSV", form.to_vec()).unwrap()))
+            .await
+            .unwrap();
         let rows = json!([{"city": "Oslo", "units": "3"}, {"city": "Lima, PE", "units": "4"}]);
         assert_eq!(outcome.answer().to_json(), rows, "{}", String::from_utf8_lossy(form));
     }

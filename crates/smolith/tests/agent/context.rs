@@ -12,10 +12,16 @@ fn size(request: &Request) -> usize {
 
 #[tokio::test]
 async fn a_long_observation_is_cut_but_the_code_has_all_of_it() {
-    let model = Script::of([code("print('start' + 'x' * 300_000 + 'end')"), code("final_answer(len(_printed))")]);
+    let model =
+        Script::of([code("print('start' + 'x' * 300_000 + 'end')"), code("final_answer(len(_printed))")]);
     let outcome = Agent::code(model.clone()).build().unwrap().run("Go.").await.unwrap();
     let told = model.told(1);
-    assert!(told.len() < 21_000 && told.contains("start") && told.contains("end\n") && told.contains("`_printed`"));
+    assert!(
+        told.len() < 21_000
+            && told.contains("start")
+            && told.contains("end\n")
+            && told.contains("`_printed`")
+    );
     assert_eq!(outcome.answer().to_json(), 300_009);
 }
 
@@ -29,13 +35,15 @@ async fn a_thousand_steps_stay_under_the_limit_and_keep_what_matters() {
             _ => code("grains += 1\nprint(grains, 'grain ' * 30)"),
         })
     });
-    let agent = Agent::code(model.clone()).max_steps(1_000).planning_interval(5_000).max_context_tokens(8_000);
+    let agent =
+        Agent::code(model.clone()).max_steps(1_000).planning_interval(5_000).max_context_tokens(8_000);
     let outcome = agent.build().unwrap().run("How much sand is there?").await.unwrap();
     assert_eq!((outcome.answer().to_json(), outcome.memory().steps().len()), (json!(998), 1_003));
 
     let requests = model.requests();
     assert!(requests.iter().all(|request| size(request) < 8_000 * 3));
-    let rewrites = requests.windows(2).filter(|pair| !pair[1].messages.starts_with(&pair[0].messages)).count();
+    let rewrites =
+        requests.windows(2).filter(|pair| !pair[1].messages.starts_with(&pair[0].messages)).count();
     assert!((1..40).contains(&rewrites), "{rewrites}");
     let last = text_of(&requests[1_000].messages);
     for kept in ["How much sand is there?", "Count every grain.", "variables still exist: grains"] {
@@ -57,7 +65,9 @@ async fn a_full_context_is_compacted_and_voids_signed_reasoning() {
     let outcome = Agent::code(model.clone()).build().unwrap().run("Go.").await.unwrap();
     assert_eq!(outcome.answer().to_string(), "done");
 
-    let signed = |request: &Request| request.messages.iter().filter(|m| json!(Arc::clone(m)).to_string().contains("signature")).count();
+    let signed = |request: &Request| {
+        request.messages.iter().filter(|m| json!(Arc::clone(m)).to_string().contains("signature")).count()
+    };
     let requests = model.requests();
     let refused = requests.iter().position(|request| size(request) >= 6_000).unwrap();
     assert_eq!((signed(&requests[refused]), signed(&requests[refused + 1])), (refused, 0));

@@ -10,9 +10,12 @@ pub fn helper(builder: AgentBuilder) -> Agent {
 
 #[tokio::test]
 async fn each_call_has_its_own_memory_and_everything_rolls_up() {
-    let inner = Script::of([code("secret = n * 2\nfinal_answer(secret)"), code("final_answer('secret' in dir())")]);
-    let outer = Script::of([code("final_answer([helper('Double n.', {'n': 21}), helper(task='Look around.')])")]);
-    let manager = Agent::code(outer.clone()).managed_agent(helper(Agent::code(inner.clone()))).build().unwrap();
+    let inner =
+        Script::of([code("secret = n * 2\nfinal_answer(secret)"), code("final_answer('secret' in dir())")]);
+    let outer =
+        Script::of([code("final_answer([helper('Double n.', {'n': 21}), helper(task='Look around.')])")]);
+    let manager =
+        Agent::code(outer.clone()).managed_agent(helper(Agent::code(inner.clone()))).build().unwrap();
     let (listener, events) = recording();
     let outcome = manager.conversation().on_event(listener).run("Delegate.").await.unwrap();
 
@@ -41,10 +44,16 @@ async fn failure_and_running_out_of_steps_are_reported_as_such() {
 
 #[tokio::test]
 async fn a_file_goes_down_when_it_is_named_and_comes_back_up() {
-    let inner = Script::of([code("import os\nopen('b.txt', 'w').write('b')\nfinal_answer(' '.join(sorted(os.listdir())))")]);
+    let inner = Script::of([code(
+        "import os\nopen('b.txt', 'w').write('b')\nfinal_answer(' '.join(sorted(os.listdir())))",
+    )]);
     let outer = Script::of([code("final_answer(helper('Read a.txt.'))")]);
     let file = |name| File::new(name, b"b".to_vec()).unwrap();
     let manager = Agent::code(outer).managed_agent(helper(Agent::code(inner))).build().unwrap();
-    let outcome = manager.run(Task::new("Go.").attach(file("a.txt")).attach(file("private.txt"))).await.unwrap();
-    assert_eq!((outcome.answer().to_string(), outcome.files()), ("a.txt b.txt".to_owned(), &[file("b.txt")][..]));
+    let outcome =
+        manager.run(Task::new("Go.").attach(file("a.txt")).attach(file("private.txt"))).await.unwrap();
+    assert_eq!(
+        (outcome.answer().to_string(), outcome.files()),
+        ("a.txt b.txt".to_owned(), &[file("b.txt")][..])
+    );
 }

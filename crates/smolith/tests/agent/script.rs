@@ -3,7 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use smolith::models::{Message, OnProgress, Part, Reply, Request, Role, ToolCall};
-use smolith::{BoxFuture, Error, Event, EventKind, Json, Model, Result, Tool, ToolError, ToolSpec, Usage, Value, tool};
+use smolith::{
+    BoxFuture, Error, Event, EventKind, Json, Model, Result, Tool, ToolError, ToolSpec, Usage, Value, tool,
+};
 
 type Replier = dyn Fn(usize, &Request) -> Result<Reply> + Send + Sync;
 
@@ -30,7 +32,8 @@ impl Script {
     /// All that request `at` says after the model's last reply.
     pub fn told(&self, at: usize) -> String {
         let messages = &self.requests()[at].messages;
-        let after = messages.iter().rposition(|message| matches!(message.role, Role::Assistant | Role::System));
+        let after =
+            messages.iter().rposition(|message| matches!(message.role, Role::Assistant | Role::System));
         text_of(&messages[after.unwrap() + 1..])
     }
 }
@@ -65,7 +68,9 @@ pub fn code(code: &str) -> Reply {
 }
 
 pub fn calls(calls: &[(&str, &str)]) -> Reply {
-    let call = |(at, (name, arguments)): (usize, &(&str, &str))| Part::ToolCall(ToolCall::new(format!("c{at}"), *name, *arguments));
+    let call = |(at, (name, arguments)): (usize, &(&str, &str))| {
+        Part::ToolCall(ToolCall::new(format!("c{at}"), *name, *arguments))
+    };
     Reply::new(Message::new(Role::Assistant, calls.iter().enumerate().map(call).collect()))
 }
 

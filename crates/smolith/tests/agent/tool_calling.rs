@@ -30,7 +30,12 @@ async fn calls_run_side_by_side_under_the_limit_and_come_back_in_order() {
         if ms == 1 { Err("too short".to_owned()) } else { Ok(format!("{ms} ms")) }
     }
 
-    let step = calls(&[("wait", r#"{"ms": 60}"#), ("wait", r#"{"ms": 1}"#), ("wait", r#"{"ms": 2}"#), ("wait", r#"{"ms": 5}"#)]);
+    let step = calls(&[
+        ("wait", r#"{"ms": 60}"#),
+        ("wait", r#"{"ms": 1}"#),
+        ("wait", r#"{"ms": 2}"#),
+        ("wait", r#"{"ms": 5}"#),
+    ]);
     let model = Script::of([step, answer(json!("done"))]);
     let agent = Agent::tool_calling(model.clone()).tool(wait()).max_parallel_calls(2).build().unwrap();
     assert_eq!(agent.run("Wait.").await.unwrap().answer().to_string(), "done");
@@ -38,7 +43,10 @@ async fn calls_run_side_by_side_under_the_limit_and_come_back_in_order() {
     assert_eq!(model.told(1), "60 ms\nError: too short\nError: the tool wait crashed\n5 ms");
     assert_eq!(MOST.load(Ordering::SeqCst), 2);
     let request = &model.requests()[1];
-    assert_eq!(request.tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>(), ["wait", "final_answer"]);
+    assert_eq!(
+        request.tools.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>(),
+        ["wait", "final_answer"]
+    );
     assert_eq!(request.expect, Expect::ToolCalls);
 }
 
@@ -58,7 +66,14 @@ async fn a_bad_call_is_explained_and_never_an_answer() {
 
     assert_eq!((outcome.answer().to_json(), outcome.spent().tool_calls), (json!(2), 1));
     let told = model.told(1);
-    let expected = ["a: \"one\" is not of type", "no argument `c`", "\"a\" is a required", "no tool `subtract`", "2", "only call"];
+    let expected = [
+        "a: \"one\" is not of type",
+        "no argument `c`",
+        "\"a\" is a required",
+        "no tool `subtract`",
+        "2",
+        "only call",
+    ];
     assert_eq!(told.lines().count(), expected.len());
     told.lines().zip(expected).for_each(|(line, part)| assert_has(line, part));
     assert_has(&model.told(2), "not valid JSON");
@@ -67,10 +82,16 @@ async fn a_bad_call_is_explained_and_never_an_answer() {
 
 #[tokio::test]
 async fn a_model_without_native_calls_writes_them() {
-    let replies = [r#"Action: {"name": "add", "arguments": {"a": 2, "b": 3}}"#, r#"{"name": "final_answer", "arguments": 5}"#];
+    let replies = [
+        r#"Action: {"name": "add", "arguments": {"a": 2, "b": 3}}"#,
+        r#"{"name": "final_answer", "arguments": 5}"#,
+    ];
     let model = Script::of(replies.map(Reply::from_text));
     let outcome = Agent::tool_calling(model.clone()).tool(add()).build().unwrap().run("Add.").await.unwrap();
-    assert_eq!((outcome.answer().to_json(), model.told(1)), (json!(5), "Observation from add:\n5".to_owned()));
+    assert_eq!(
+        (outcome.answer().to_json(), model.told(1)),
+        (json!(5), "Observation from add:\n5".to_owned())
+    );
 }
 
 #[tokio::test]
@@ -83,5 +104,8 @@ async fn an_image_from_a_tool_reaches_the_model() {
 
     let model = Script::of([calls(&[("photo", r#"{"subject": "cat"}"#)]), answer(json!("a cat"))]);
     Agent::tool_calling(model.clone()).tool(photo()).build().unwrap().run("Look.").await.unwrap();
-    assert_eq!(model.requests()[1].messages.last().unwrap().parts, [Part::Media(Media::new("image/png", b"cat".into()))]);
+    assert_eq!(
+        model.requests()[1].messages.last().unwrap().parts,
+        [Part::Media(Media::new("image/png", b"cat".into()))]
+    );
 }

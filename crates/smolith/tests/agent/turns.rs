@@ -20,7 +20,8 @@ async fn history_only_grows_through_plans_a_best_effort_and_a_follow_up() {
         code("final_answer(x)"),
     ];
     let model = Script::of(replies);
-    let mut conversation = Agent::code(model.clone()).planning_interval(2).max_steps(3).build().unwrap().conversation();
+    let mut conversation =
+        Agent::code(model.clone()).planning_interval(2).max_steps(3).build().unwrap().conversation();
 
     let first = conversation.run("Count.").await.unwrap();
     assert_eq!((first.ending(), first.answer().to_string()), (Ending::OutOfSteps, "Probably 3".to_owned()));
@@ -30,10 +31,18 @@ async fn history_only_grows_through_plans_a_best_effort_and_a_follow_up() {
     for pair in model.requests().windows(2) {
         assert_eq!(pair[0].messages[..], pair[1].messages[..pair[0].messages.len()]);
     }
-    let kinds: Vec<_> = conversation.memory().steps().map(|step| json!(step)["kind"].as_str().unwrap().to_owned()).collect();
-    let expected = "task planning action action planning action action final_answer task planning action final_answer";
+    let kinds: Vec<_> =
+        conversation.memory().steps().map(|step| json!(step)["kind"].as_str().unwrap().to_owned()).collect();
+    let expected =
+        "task planning action action planning action action final_answer task planning action final_answer";
     assert_eq!(kinds.join(" "), expected);
-    assert!(conversation.memory().steps().filter_map(|step| step.timing()).all(|t| t.end >= t.start && t.start > 0.0));
+    assert!(
+        conversation
+            .memory()
+            .steps()
+            .filter_map(|step| step.timing())
+            .all(|t| t.end >= t.start && t.start > 0.0)
+    );
     assert_has(&model.told(3), "1 steps left");
 }
 
@@ -49,15 +58,26 @@ async fn a_wrong_answer_goes_back_with_the_reason() {
         Small,
     }
 
-    let answers = [json!({"city": 5, "sizes": []}), json!({"city": "oslo", "sizes": []}), json!(r#"{"city": "Oslo", "sizes": ["Small"]}"#)];
+    let answers = [
+        json!({"city": 5, "sizes": []}),
+        json!({"city": "oslo", "sizes": []}),
+        json!(r#"{"city": "Oslo", "sizes": ["Small"]}"#),
+    ];
     let in_code = Script::of(answers.iter().map(|answer| code(&format!("final_answer({answer})"))));
     let in_calls = Script::of(answers.map(answer));
-    for (agent, model) in [(Agent::code(in_code.clone()), in_code), (Agent::tool_calling(in_calls.clone()), in_calls)] {
-        let check = |answer: &smolith::Value, _: &_| if answer.to_json()["city"] == "Oslo" { Ok(()) } else { Err("use capitals".into()) };
+    for (agent, model) in
+        [(Agent::code(in_code.clone()), in_code), (Agent::tool_calling(in_calls.clone()), in_calls)]
+    {
+        let check = |answer: &smolith::Value, _: &_| {
+            if answer.to_json()["city"] == "Oslo" { Ok(()) } else { Err("use capitals".into()) }
+        };
         let agent = agent.final_answer_check(check).build().unwrap();
         let outcome = agent.run(Task::new("Report.").output_type::<Report>()).await.unwrap();
 
-        assert_eq!(outcome.answer().parse::<Report>().unwrap(), Report { city: "Oslo".into(), sizes: vec![Size::Small] });
+        assert_eq!(
+            outcome.answer().parse::<Report>().unwrap(),
+            Report { city: "Oslo".into(), sizes: vec![Size::Small] }
+        );
         assert_has(&model.told(1), "city: 5 is not of type \"string\"");
         assert_has(&model.told(2), "use capitals");
     }
@@ -65,10 +85,14 @@ async fn a_wrong_answer_goes_back_with_the_reason() {
 
 #[tokio::test]
 async fn templates_and_callbacks_shape_the_prompt() {
-    let model = Script::of([calls(&[("add", r#"{"a": 1}"#)]), calls(&[("add", r#"{"a": 2}"#)]), answer(json!(0))]);
+    let model =
+        Script::of([calls(&[("add", r#"{"a": 1}"#)]), calls(&[("add", r#"{"a": 2}"#)]), answer(json!(0))]);
     let agent = Agent::tool_calling(model.clone())
         .tool(add())
-        .prompt_template("system_prompt", "{% for tool in tools.values() %}{{ tool.name.upper() }}{% endfor %}")
+        .prompt_template(
+            "system_prompt",
+            "{% for tool in tools.values() %}{{ tool.name.upper() }}{% endfor %}",
+        )
         .prompt_template("user_prompt_template", "Task: {task}")
         .step_callback(|memory| memory.rewrite(1, memory.steps().next_back().cloned()))
         .build();
@@ -92,7 +116,8 @@ async fn after_an_error_memory_is_intact_and_the_turn_goes_on() {
 
 #[tokio::test]
 async fn cancelling_stops_code_and_keeps_the_conversation() {
-    let model = Script::of([code("x = 7\nprint('started', flush=True)\nwhile True: pass"), code("final_answer(x)")]);
+    let model =
+        Script::of([code("x = 7\nprint('started', flush=True)\nwhile True: pass"), code("final_answer(x)")]);
     let (cancel, agent) = (Cancel::new(), Agent::code(model.clone()).build().unwrap());
     let on_output = cancel.clone();
     let mut conversation = agent.conversation().on_event(move |event| {
@@ -102,7 +127,9 @@ async fn cancelling_stops_code_and_keeps_the_conversation() {
     });
     conversation.cancel_on(cancel);
     assert_eq!(conversation.run("Spin.").await.unwrap_err().kind(), ErrorKind::Cancelled);
-    assert!(matches!(&**conversation.memory().steps().next_back().unwrap(), Step::Action(step) if step.error.is_some()));
+    assert!(
+        matches!(&**conversation.memory().steps().next_back().unwrap(), Step::Action(step) if step.error.is_some())
+    );
 
     conversation.cancel_on(Cancel::new());
     assert_eq!(conversation.run("What is x?").await.unwrap().answer().to_json(), 7);
@@ -131,7 +158,8 @@ async fn cancelling_stops_a_model_call() {
 
 #[tokio::test]
 async fn a_turn_can_be_read_as_a_stream() {
-    let mut conversation = Agent::tool_calling(Script::of([answer(json!(1))])).build().unwrap().conversation();
+    let mut conversation =
+        Agent::tool_calling(Script::of([answer(json!(1))])).build().unwrap().conversation();
     let events: Vec<_> = conversation.stream("Go.").map(Result::unwrap).collect().await;
     assert_eq!(type_of(&events.last().unwrap().kind), "run_finished");
     for event in events {
