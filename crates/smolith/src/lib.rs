@@ -63,6 +63,7 @@ pub use smolith_core::message::Media;
 pub use smolith_core::model::{Model, Usage};
 pub use smolith_core::tool::{Tool, ToolError, ToolSpec};
 pub use smolith_core::{BoxFuture, Error, ErrorKind, Json, Result, Value};
+pub use smolith_exec::Executor;
 pub use smolith_macros::tool;
 pub use task::Task;
 

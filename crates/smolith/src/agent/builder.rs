@@ -7,7 +7,9 @@ use smolith_core::settings::{Settings, Style};
 use smolith_core::toolbox::agent_spec;
 
 use super::{Agent, Callable, Delegate, Parts};
-use crate::{Approval, Budget, Decision, Error, Journal, Memory, Model, Result, Tool, ToolSpec, Value};
+use crate::{
+    Approval, Budget, Decision, Error, Executor, Journal, Memory, Model, Result, Tool, ToolSpec, Value,
+};
 
 /// The smallest context in which a prompt, a summary and a step all fit.
 const MIN_CONTEXT_TOKENS: usize = 500;
@@ -128,6 +130,11 @@ impl AgentBuilder {
         self
     }
 
+    /// Where code runs. The default is [`Executor::local`].
+    pub fn executor(self, executor: Executor) -> Self {
+        self.launcher(Arc::new(executor))
+    }
+
     /// Packages that code may import besides the standard library. `*` allows all that are installed.
     pub fn imports(mut self, packages: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.settings.imports.extend(packages.into_iter().map(Into::into));
@@ -215,7 +222,7 @@ impl AgentBuilder {
             require(settings.toolbox.position(name).is_some(), &message)?;
         }
         parts.launcher = match settings.style {
-            Style::Code => parts.launcher,
+            Style::Code => Some(parts.launcher.unwrap_or_else(|| Arc::new(Executor::local()))),
             Style::ToolCalling => None,
         };
         Ok(Agent { settings: Arc::new(settings), parts: Arc::new(parts) })

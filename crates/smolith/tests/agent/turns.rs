@@ -94,7 +94,10 @@ async fn templates_and_callbacks_shape_the_prompt() {
             "{% for tool in tools.values() %}{{ tool.name.upper() }}{% endfor %}",
         )
         .prompt_template("user_prompt_template", "Task: {task}")
-        .step_callback(|memory| memory.rewrite(1, memory.steps().next_back().cloned()))
+        .step_callback(|memory| {
+            let last = memory.steps().next_back().cloned();
+            memory.rewrite(1, last);
+        })
         .build();
     agent.unwrap().run("{{ 1 + 1 }}").await.unwrap();
     assert_eq!(text_of(&model.requests()[2].messages), "ADD\nTask: {{ 1 + 1 }}\n3");
