@@ -18,6 +18,7 @@ from smolith import AgentError, LiteLLMModel
 from smolith.models import agglomerate_stream_deltas
 
 KEY = "sk-test-key"
+SETTINGS = {"litellm_settings": {"drop_params": True}, "router_settings": {"disable_cooldowns": True}}
 OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 
 
@@ -63,9 +64,9 @@ def proxy(tmp_path_factory):
     """The proxy's address, and the scripted server to and from whose format it translates."""
     folder = tmp_path_factory.mktemp("litellm")
     with Server() as backend:
-        route = {"model": "hosted_vllm/m", "api_base": backend.url, "api_key": "none"}
+        route = {"model": "lm_studio/m", "api_base": backend.url, "api_key": "none"}
         config = {"model_list": [{"model_name": "m", "litellm_params": route}], "general_settings": {"master_key": KEY}}
-        (folder / "config.yaml").write_text(json.dumps(config | {"litellm_settings": {"drop_params": True}}))
+        (folder / "config.yaml").write_text(json.dumps(config | SETTINGS))
         with serving([program("litellm"), "--config", "config.yaml"], "/health/liveliness", folder) as url:
             yield url, backend
 

@@ -81,8 +81,8 @@ class RemoteModel(NativeModel, ApiModel):
         return hasattr(found, "__wrapped__") or not getattr(found, "__module__", "").startswith(f"{__package__}.")
 
     def _role_changes(self) -> dict[Any, Any]:
-        changes = self.custom_role_conversions.items()
-        return {old: new for old, new in changes if tool_role_conversions.get(old, old) != new}
+        changes: dict[Any, Any] = self.custom_role_conversions
+        return {old: new for old, new in changes.items() if tool_role_conversions.get(old, old) != new}
 
     def _native_model(self) -> _native.NativeModel | None:
         hooks = map(self._is_overridden, ("generate", "generate_stream", "parse_tool_calls", "__call__"))
