@@ -8,6 +8,7 @@ use scraper::node::Element;
 use scraper::{ElementRef, Html, HtmlTreeSink, Node};
 
 use super::document::charset;
+use super::table;
 use crate::ToolError;
 
 const MAX_DEPTH: usize = 1000;
@@ -81,7 +82,11 @@ pub(super) fn to_markdown(text: &str, url: &Url) -> Result<String, ToolError> {
         ol_number_spacing: 1,
         ..Options::default()
     };
-    let markdown = htmd::HtmlToMarkdown::builder().options(options).build().convert(page.html())?;
+    let markdown = htmd::HtmlToMarkdown::builder()
+        .options(options)
+        .add_handler(vec!["table"], table::convert)
+        .build()
+        .convert(page.html())?;
     let markdown = markdown.trim();
     let has_title = markdown.lines().any(|line| line.starts_with('#') && line.contains(&title));
     Ok(if title.is_empty() || has_title { markdown.to_owned() } else { format!("# {title}\n\n{markdown}") })

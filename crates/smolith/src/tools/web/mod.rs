@@ -7,6 +7,7 @@ mod fetch;
 mod html;
 mod pdf;
 mod search;
+mod table;
 mod visit;
 mod wikipedia;
 

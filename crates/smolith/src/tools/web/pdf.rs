@@ -6,6 +6,7 @@ use pdf_extract::{Dictionary, Document, Object, ObjectId, PlainTextOutput};
 use crate::ToolError;
 
 const MAX_DEPTH: usize = 64;
+const MAX_PAGES: usize = 5000;
 const MAX_FORMS: usize = 1_000_000;
 
 pub(super) fn text(bytes: &[u8]) -> Result<String, ToolError> {
@@ -15,14 +16,21 @@ pub(super) fn text(bytes: &[u8]) -> Result<String, ToolError> {
     if document.is_encrypted() {
         document.decrypt("").map_err(|_| unreadable(&"it needs a password"))?;
     }
+    if document.page_iter().nth(MAX_PAGES).is_some() {
+        return Err(unreadable(&format_args!("it has more than {MAX_PAGES} pages")));
+    }
     blank_images(&mut document);
     let mut budget = MAX_FORMS;
     if !document.page_iter().all(|page| page_ends(&document, page, &mut budget)) {
         return Err(unreadable(&"its parts refer to each other without end"));
     }
     let mut text = String::new();
-    pdf_extract::output_doc(&document, &mut PlainTextOutput::new(&mut text))
-        .map_err(|error| unreadable(&error))?;
+    for number in document.get_pages().into_keys() {
+        let mut page = String::new();
+        pdf_extract::output_doc_page(&document, &mut PlainTextOutput::new(&mut page), number)
+            .map_err(|error| unreadable(&error))?;
+        text = text + page.trim() + "\n\n";
+    }
     match text.trim() {
         "" => Err(unreadable(&"it holds no text, and may be a scan")),
         text => Ok(text.to_owned()),
