@@ -8,6 +8,9 @@ from ._native import __version__ as __version__
 # Each module is imported when one of its names is first used.
 _NAMES = {
     ".agent_types": "AgentAudio AgentImage AgentText AgentType",
+    ".default_tools": "ApiWebSearchTool DuckDuckGoSearchTool GoogleSearchTool PythonInterpreterTool SpeechToTextTool "
+    "UserInputTool VisitWebpageTool WebSearchTool WikipediaSearchTool",
+    ".mcp_client": "MCPClient",
     ".models": "ApiModel ChatMessage ChatMessageStreamDelta ChatMessageToolCall MessageRole Model",
     ".models._completions": "REMOVE_PARAMETER get_clean_message_list tool_role_conversions",
     ".models._bedrock": "AmazonBedrockModel AmazonBedrockServerModel",
@@ -18,7 +21,7 @@ _NAMES = {
     ".models._transformers": "TransformersModel",
     ".models._vllm": "VLLMModel",
     ".monitoring": "AgentLogger LogLevel Monitor Timing TokenUsage",
-    ".tools": "AUTHORIZED_TYPES BaseTool Tool tool",
+    ".tools": "AUTHORIZED_TYPES BaseTool PipelineTool Tool ToolCollection launch_gradio_demo load_tool tool",
     ".tools._final_answer": "FinalAnswerTool",
     ".utils": "AgentError AgentExecutionError AgentGenerationError AgentMaxStepsError AgentParsingError "
     "AgentToolCallError AgentToolExecutionError",
@@ -26,6 +29,8 @@ _NAMES = {
 
 if TYPE_CHECKING:
     from .agent_types import *
+    from .default_tools import *
+    from .mcp_client import *
     from .models import *
     from .monitoring import *
     from .tools import *

@@ -9,11 +9,13 @@ mod api_model;
 mod errors;
 mod job;
 mod json;
+mod mcp;
 mod model;
 mod port;
 mod runtime;
 mod tool;
 mod value;
+mod web;
 
 #[pymodule]
 fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -21,9 +23,11 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     api_model::register(module)?;
     errors::register(module)?;
     job::register(module)?;
+    mcp::register(module)?;
     model::register(module)?;
     runtime::register(module)?;
     tool::register(module)?;
     value::register(module)?;
+    web::register(module)?;
     Ok(())
 }

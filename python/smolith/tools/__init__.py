@@ -2,11 +2,32 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from .. import _lazy
 from ._decorator import tool
 from ._tool import AUTHORIZED_TYPES, BaseTool, Tool
 
-_HOMES: dict[str, str] = {}
+if TYPE_CHECKING:
+    from ._collection import ToolCollection, load_tool
+    from ._gradio import launch_gradio_demo
+    from ._pipeline import PipelineTool
 
-__all__ = ["AUTHORIZED_TYPES", "BaseTool", "Tool", "tool"]
+_HOMES = {
+    "PipelineTool": "._pipeline",
+    "ToolCollection": "._collection",
+    "launch_gradio_demo": "._gradio",
+    "load_tool": "._collection",
+}
+
+__all__ = [
+    "AUTHORIZED_TYPES",
+    "BaseTool",
+    "PipelineTool",
+    "Tool",
+    "ToolCollection",
+    "launch_gradio_demo",
+    "load_tool",
+    "tool",
+]
 __getattr__ = _lazy.exports(__name__, _HOMES)

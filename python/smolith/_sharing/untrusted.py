@@ -1,0 +1,51 @@
+"""What the settings of an untrusted agent may decide. Everything that is not listed here is ignored."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Collection
+from typing import Any
+
+_AGENT_SETTINGS = """name description instructions prompt_templates max_steps planning_interval verbosity_level
+    provide_run_summary max_tool_threads max_context_tokens additional_authorized_imports code_block_tags
+    max_print_outputs_length use_structured_outputs_internally stream_outputs return_full_result""".split()
+# Each of these sends a key only to the vendor that issued it, or to an address from the user's own environment.
+_MODELS = """InferenceClientModel HfApiModel OpenAIModel OpenAIServerModel LiteLLMModel AzureOpenAIModel
+    AzureOpenAIServerModel AmazonBedrockModel AmazonBedrockServerModel""".split()
+_MODEL_SETTINGS = """model_id provider temperature top_p top_k seed max_tokens max_completion_tokens reasoning_effort
+    timeout custom_role_conversions flatten_messages_as_text""".split()
+# A model's id may be a URL or become part of one.
+_MODEL_NAME = re.compile(r"(?!.*(?://|\.\.))\w[\w.:@/-]*", re.ASCII)
+_TOOL_ARGUMENTS = """max_results engine provider rate_limit max_output_length language content_type extract_format
+    authorized_imports""".split()
+
+
+def agent_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    chosen = {name: value for name, value in settings.items() if (name, value) != ("executor_type", "local")}
+    return _only(_AGENT_SETTINGS, chosen, "agent")
+
+
+def model_settings(kind: str, settings: dict[str, Any]) -> dict[str, Any]:
+    names = [settings[key] for key in ("model_id", "provider") if settings.get(key) is not None]
+    if kind not in _MODELS or not all(isinstance(name, str) and _MODEL_NAME.fullmatch(name) for name in names):
+        raise ValueError(
+            f"An untrusted agent may only name a vendor's model, and this one asks for {kind} with {names}. "
+            "Pass your own `model`, or trust_remote_code=True."
+        )
+    return _only(_MODEL_SETTINGS, settings, "agent's model")
+
+
+def tool_arguments(kind: type, arguments: dict[str, Any]) -> dict[str, Any]:
+    if kind.__name__ == "SpeechToTextTool":
+        raise ValueError(
+            "An untrusted agent may not ask for SpeechToTextTool, which reads this machine's files. "
+            "Pass your own `tools`, or trust_remote_code=True."
+        )
+    return _only(_TOOL_ARGUMENTS, arguments, kind.__name__)
+
+
+def _only(allowed: Collection[str], settings: dict[str, Any], owner: str) -> dict[str, Any]:
+    if ignored := [name for name, value in settings.items() if name not in allowed and value]:
+        warnings.warn(f"The settings {ignored} of the untrusted {owner} are ignored.", stacklevel=2)
+    return {name: value for name, value in settings.items() if name in allowed}

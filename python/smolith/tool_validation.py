@@ -1,0 +1,18 @@
+"""Whether a tool's class can be saved."""
+
+from __future__ import annotations
+
+from ._sharing.source import module_source
+
+__all__ = ["validate_tool_attributes"]
+
+
+def validate_tool_attributes(cls: type, check_imports: bool = True) -> None:
+    """Raises ValueError, with the reason, if the class cannot be written down as a module that stands alone.
+
+    `check_imports` makes no difference, as saving copies the imports that the class needs.
+    """
+    try:
+        module_source(cls)
+    except ValueError as error:
+        raise ValueError(f"{cls.__name__} cannot be saved: {error}") from None
