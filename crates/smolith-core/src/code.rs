@@ -29,6 +29,9 @@ pub trait Session: Send {
         Box::pin(async { Ok(Checkpoint::new()) })
     }
 
+    /// Has the next checkpoint hold every part, changed or not.
+    fn forget_checkpoints(&mut self) {}
+
     /// After [`prepare`](Self::prepare), brings back the newest version of every part.
     /// Returns the names of the variables and files that could not be restored.
     fn restore(&mut self, _parts: Vec<(String, Bytes)>) -> BoxFuture<'_, Result<Vec<String>>> {

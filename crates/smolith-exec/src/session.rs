@@ -250,6 +250,10 @@ impl Session for GuestSession {
         })
     }
 
+    fn forget_checkpoints(&mut self) {
+        self.needs_whole_checkpoint = true;
+    }
+
     fn restore(&mut self, parts: Vec<(String, Bytes)>) -> BoxFuture<'_, Result<Vec<String>>> {
         Box::pin(async move {
             self.ensure_guest().await?;

@@ -117,7 +117,7 @@ impl Conversation {
             if let Some(stored) = opened.stored_conversation(self.recorded_at).await? {
                 (self.memory, self.sandbox) = (stored, Sandbox::default());
             }
-            opened.begin_turn(&task, &self.memory);
+            opened.begin_turn(self.agent.settings.style, &task, &self.memory);
             self.setup.iter().for_each(|setup| opened.note_setup(setup));
             recorder = Some(opened);
         }
@@ -155,7 +155,7 @@ impl Conversation {
         let settings = self.agent.settings.clone();
         if let (Some(journal), Some(id)) = (self.agent.journal(), &self.id) {
             let mut recorder = Recorder::open(journal, id).await?;
-            let (task, memory) = recorder.resume_turn().await?;
+            let (task, memory) = recorder.resume_turn(settings.style).await?;
             (self.memory, self.sandbox) = (memory, Sandbox::default());
             let run = Run::start(settings, &task, &mut self.memory)?;
             return self.drive(run, Arc::new(task), Some(recorder), true).await;
@@ -174,8 +174,8 @@ impl Conversation {
                 "there is nothing to replay: give the agent a journal, and name a run in it",
             ));
         };
-        (self.memory, self.sandbox) = (Memory::default(), Sandbox::default());
         let turns = journal.run(&id).await?.turns;
+        (self.memory, self.sandbox) = (journal.first_memory(&id).await?, Sandbox::default());
         let mut turn = 1;
         loop {
             let (recorder, task) = Recorder::replay(&journal, &id, turn, replay).await?;

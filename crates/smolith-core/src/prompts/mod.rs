@@ -74,6 +74,14 @@ pub fn not_restored(names: &[String]) -> String {
     format!("The run was resumed after an interruption. These could not be restored: {}.", names.join(", "))
 }
 
+/// A step that was run again left out a call that it made the first time.
+pub fn call_skipped(tool: &str, arguments: &Value, outcome: &str) -> String {
+    format!(
+        "The last step was interrupted and run again. Only the first time did it call {tool}({}), which {outcome}.",
+        crate::text::head(&arguments.to_string(), 500)
+    )
+}
+
 /// A step that was run again called `tool` differently than it did the first time.
 pub fn call_changed(tool: &str, before: &Value, outcome: &str) -> String {
     format!(

@@ -5,17 +5,16 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 use smolith_core::prompts;
-use smolith_core::text::{head, head_and_tail};
+use smolith_core::text::head_and_tail;
 use smolith_core::tool::FINAL_ANSWER;
 use tokio::sync::Semaphore;
 
 use super::approve::Verdict;
+use super::ledger::Ledger;
 use super::{Flow, Scope, parent};
 use crate::agent::Callable;
-use crate::{Approval, EventKind, Json, ToolError, UnknownCall, Value};
+use crate::{Approval, EventKind, Json, ToolError, Value};
 
 /// The most of a result that an event carries.
 const SHOWN_BYTES: usize = 10_000;
@@ -31,47 +30,30 @@ pub(super) async fn call_all(scope: &Arc<Scope>, calls: Vec<(String, Value)>) ->
         .collect()
 }
 
-/// A call as the model or its code made it.
-#[derive(Serialize, Deserialize)]
-struct Intent {
-    tool: String,
-    arguments: Value,
-}
-
 /// The calls of one step.
 pub(super) struct Calls {
     scope: Arc<Scope>,
-    step: String,
-    /// The number of the next new call, and the calls of an earlier attempt that this one has yet to make.
-    ledger: Mutex<(usize, Vec<(usize, Intent)>)>,
+    pub ledger: Ledger,
     slots: Semaphore,
 }
 
 impl Calls {
     pub fn new(scope: &Arc<Scope>) -> Flow<Self> {
-        let step = scope.step_id();
-        let recorded =
-            scope.recorder().map(|recorder| recorder.recall_all(&format!("intent/{step}/"))).transpose()?;
-        let numbered = recorded
-            .into_iter()
-            .flatten()
-            .filter_map(|(number, intent)| Some((number.parse().ok()?, intent)));
-        let mut earlier: Vec<(usize, Intent)> = numbered.collect();
-        earlier.sort_by_key(|(number, _)| *number);
-        let next = earlier.last().map_or(0, |(number, _)| number + 1);
         let slots = Semaphore::new(scope.agent.parts.max_parallel_calls.min(Semaphore::MAX_PERMITS));
-        Ok(Self { scope: scope.clone(), step, ledger: Mutex::new((next, earlier)), slots })
+        Ok(Self { scope: scope.clone(), ledger: Ledger::new(scope)?, slots })
     }
 
     pub async fn call(&self, tool: &str, arguments: Value) -> Flow<CallResult> {
         let scope = &self.scope;
-        let checked = scope.agent.settings.toolbox.check(tool, &arguments);
-        let admitted = checked
-            .and_then(|(position, arguments)| Ok((self.admit(position, &arguments)?, position, arguments)));
-        let (id, position, arguments) = match admitted {
-            Ok(admitted) => admitted,
+        let (position, arguments) = match scope.agent.settings.toolbox.check(tool, &arguments) {
+            Ok(checked) => checked,
             Err(error) => return Ok(Err(error)),
         };
+        let id =
+            match self.ledger.admit(&scope.agent.settings.toolbox.spec(position).name, &arguments).await? {
+                Ok(id) => id,
+                Err(error) => return Ok(Err(error)),
+            };
         if let Some(result) = scope.recall(&format!("result/{id}"))? {
             return Ok(result);
         }
@@ -93,44 +75,6 @@ impl Calls {
         });
         scope.commit().await?;
         Ok(result)
-    }
-
-    /// Gives the call its id: that of the same call in an earlier attempt at the step, or a new one.
-    fn admit(&self, position: usize, arguments: &Value) -> Result<String, ToolError> {
-        let spec = self.scope.agent.settings.toolbox.spec(position);
-        let (next, earlier) = &mut *self.ledger.lock();
-        let id = |number: usize| format!("{}.{number}", self.step);
-        if let Some(at) =
-            earlier.iter().position(|(_, call)| call.tool == spec.name && call.arguments == *arguments)
-        {
-            return Ok(id(earlier.remove(at).0));
-        }
-        // Arguments made from the clock, say, differ each time. Taking this for a new call could repeat an effect.
-        let is_harmless =
-            spec.safe_to_repeat && matches!(self.scope.agent.parts.callables[position], Callable::Tool(_));
-        let matters =
-            |number| self.scope.has_asked(&id(number)) || (!is_harmless && self.has_started(&id(number)));
-        if let Some((number, before)) =
-            earlier.iter().find(|(number, call)| call.tool == spec.name && matters(*number))
-        {
-            let outcome = match self.scope.recall::<CallResult>(&format!("result/{}", id(*number)))? {
-                Some(Ok(value)) => format!("returned {}", head(&value.to_string(), 1_000)),
-                Some(Err(error)) => format!("failed: {error}"),
-                None if self.has_started(&id(*number)) => {
-                    self.report_unknown(&id(*number), &spec.name, &before.arguments)
-                }
-                None => "did not run".to_owned(),
-            };
-            return Err(ToolError::new(prompts::call_changed(&spec.name, &before.arguments, &outcome)));
-        }
-        let number = std::mem::replace(next, *next + 1);
-        let intent = Intent { tool: spec.name.clone(), arguments: arguments.clone() };
-        self.scope.record(format!("intent/{}/{number}", self.step), &intent);
-        Ok(id(number))
-    }
-
-    fn has_started(&self, id: &str) -> bool {
-        self.scope.has_recorded(&format!("started/{id}"))
     }
 
     /// The arguments with which the call may run, or why it may not.
@@ -160,8 +104,8 @@ impl Calls {
         let scope = &self.scope;
         let spec = scope.agent.settings.toolbox.spec(position);
         let _slot = self.slots.acquire().await;
-        if self.has_started(id) && !spec.safe_to_repeat {
-            self.report_unknown(id, &spec.name, &arguments);
+        if self.ledger.has_started(id) && !spec.safe_to_repeat {
+            self.ledger.report_unknown(id, &spec.name, &arguments);
             return Ok(Err(ToolError::new(prompts::unknown_outcome(&spec.name, &arguments))));
         }
         let tool = match &scope.agent.parts.callables[position] {
@@ -180,31 +124,16 @@ impl Calls {
     /// Counts the call and writes down that it begins. Only then may it have an effect.
     async fn start(&self, id: &str, position: usize) -> Flow<()> {
         let spec = self.scope.agent.settings.toolbox.spec(position);
-        if !self.has_started(id) && spec.name != FINAL_ANSWER {
+        let is_first_try = !self.ledger.has_started(id);
+        if is_first_try && spec.name != FINAL_ANSWER {
             self.scope.count_tool_call()?;
         }
-        if let Some(recorder) = self.scope.recorder() {
-            recorder.expect_work(&format!("the call {id} of {}", spec.name), false)?;
-            recorder.note(&format!("started/{id}"), &true);
-            if !spec.safe_to_repeat {
-                recorder.make_durable();
-            }
-        }
-        Ok(self.scope.commit().await?)
-    }
-
-    /// Tells the user and the model of a call that a crash interrupted. Returns how to describe its end.
-    fn report_unknown(&self, id: &str, tool: &str, arguments: &Value) -> String {
-        let (key, call) =
-            (format!("unknown/{id}"), UnknownCall { tool: tool.to_owned(), arguments: arguments.to_json() });
-        let text = prompts::unknown_outcome(tool, arguments);
-        self.scope.warn(&text);
-        self.scope.tell_model(text);
-        if !self.scope.has_recorded(&key) {
-            self.scope.record(key, &call);
-            self.scope.results().unknown_calls.push(call);
-        }
-        "has an unknown outcome".to_owned()
+        let Some(recorder) = self.scope.recorder() else { return Ok(()) };
+        recorder.expect_work(&format!("the call {id} of {}", spec.name), false)?;
+        let mark = is_first_try.then(|| recorder.mark(format!("started/{id}"), !spec.safe_to_repeat));
+        self.scope.commit().await?;
+        mark.into_iter().for_each(|mark| mark.keep());
+        Ok(())
     }
 }
 

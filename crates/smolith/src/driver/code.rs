@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use smolith_core::code::{CodeOutcome, Host, Session, Setup};
+use smolith_core::code::{Checkpoint, CodeOutcome, Host, Session, Setup};
 use smolith_core::prompts;
 
 use super::approve::Verdict;
@@ -31,7 +31,13 @@ impl Driver {
             return Ok(());
         }
         let session = match sandbox.take() {
-            Some(session) => sandbox.insert(session),
+            Some(mut session) => {
+                // The sandbox may be older than the run, whose journal then has none of its state.
+                if scope.recorder().is_some_and(|recorder| !recorder.follows_earlier_work(scope.path())) {
+                    session.forget_checkpoints();
+                }
+                sandbox.insert(session)
+            }
             None => sandbox.insert(self.restore(launcher.launch().await?, &setup).await?),
         };
         let key = format!("prepared/{}", scope.path());
@@ -40,8 +46,7 @@ impl Driver {
         }
         (setup.variables, setup.files) = (scope.task.variables.clone(), scope.task.files.clone());
         session.prepare(setup).await?;
-        self.checkpoint(&mut sandbox).await?;
-        scope.record(key, &true);
+        self.record_with(self.checkpoint(&mut sandbox).await?, &key, &true);
         Ok(scope.commit().await?)
     }
 
@@ -61,16 +66,20 @@ impl Driver {
         Ok(session)
     }
 
-    /// Adds what changed in the sandbox to the next commit.
-    async fn checkpoint(&self, sandbox: &mut Option<Box<dyn Session>>) -> Flow<()> {
-        let Some(recorder) = self.scope.recorder().filter(|recorder| !recorder.is_replay()) else {
-            return Ok(());
-        };
+    /// What changed in the sandbox, if a journal wants to know.
+    async fn checkpoint(&self, sandbox: &mut Option<Box<dyn Session>>) -> Flow<Checkpoint> {
+        let is_wanted = self.scope.recorder().is_some_and(|recorder| !recorder.is_replay());
         // If this is cut short the changes are lost, so the session must go too, and be restored from the journal.
-        let Some(mut session) = sandbox.take() else { return Ok(()) };
-        recorder.note_guest(self.scope.path(), session.checkpoint().await?);
+        let Some(mut session) = sandbox.take_if(|_| is_wanted) else { return Ok(Checkpoint::new()) };
+        let changes = session.checkpoint().await?;
         *sandbox = Some(session);
-        Ok(())
+        Ok(changes)
+    }
+
+    fn record_with(&self, changes: Checkpoint, key: &str, value: &impl serde::Serialize) {
+        if let Some(recorder) = self.scope.recorder() {
+            recorder.note_with_guest(key, value, self.scope.path(), changes);
+        }
     }
 
     pub(super) async fn run_code(&self, thought: String, mut code: String) -> Flow<CodeOutcome> {
@@ -92,8 +101,10 @@ impl Driver {
             code = Value::from(edited.clone()).to_string();
             scope.tell_model(prompts::edited("your code", &code));
         }
-        let outcome = match verdict {
-            Verdict::Rejected(reason) => CodeOutcome { error: Some(reason), ..CodeOutcome::default() },
+        let (outcome, changes) = match verdict {
+            Verdict::Rejected(reason) => {
+                (CodeOutcome { error: Some(reason), ..CodeOutcome::default() }, Checkpoint::new())
+            }
             Verdict::Approved | Verdict::Edited(_) => self.execute(&code).await?,
         };
 
@@ -102,12 +113,12 @@ impl Driver {
             scope.recorder().inspect(|recorder| recorder.note_file(file));
             scope.results().files.insert(file.name().to_owned(), file.clone());
         }
-        scope.record(key, &outcome);
+        self.record_with(changes, &key, &outcome);
         scope.commit().await?;
         Ok(outcome)
     }
 
-    async fn execute(&self, code: &str) -> Flow<CodeOutcome> {
+    async fn execute(&self, code: &str) -> Flow<(CodeOutcome, Checkpoint)> {
         let host = StepHost { scope: &self.scope, calls: Calls::new(&self.scope)?, stop: Mutex::default() };
         let mut sandbox = self.sandbox.lock().await;
         let session = sandbox
@@ -118,8 +129,8 @@ impl Driver {
             return Err(stop);
         }
         let outcome = outcome?;
-        self.checkpoint(&mut sandbox).await?;
-        Ok(outcome)
+        host.calls.ledger.close()?;
+        Ok((outcome, self.checkpoint(&mut sandbox).await?))
     }
 }
 

@@ -7,6 +7,7 @@ mod approve;
 mod calls;
 mod code;
 mod hooks;
+mod ledger;
 mod model;
 mod parent;
 mod review;
@@ -110,6 +111,7 @@ impl Driver {
             return Ok(Given::Step(step));
         }
         if !self.scope.has_recorded(&self.key("reply0")) {
+            self.scope.recorder().map_or(Ok(()), |recorder| recorder.expect_step())?;
             self.scope.check_model_budget()?;
             self.scope.emit(|| EventKind::StepStarted { purpose });
         }

@@ -1,6 +1,6 @@
 //! One agent's turn as a place in the tree of managers and managed agents: events and spending go up it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
@@ -47,6 +47,8 @@ pub(super) struct Results {
     pub files: BTreeMap<String, File>,
     pub approvals: Vec<Approval>,
     pub unknown_calls: Vec<UnknownCall>,
+    /// The ids of those that this attempt found.
+    pub reported: BTreeSet<String>,
 }
 
 impl Scope {
@@ -107,13 +109,21 @@ impl Scope {
         &self.shared.running_tools
     }
 
-    /// Tells the model this before its next step.
+    /// Tells the model this before its next step, even if the run stops in between.
     pub(super) fn tell_model(&self, text: String) {
-        self.news.lock().push(text);
+        let mut news = self.news.lock();
+        if !news.contains(&text) {
+            news.push(text);
+            self.record(format!("news/{}", self.path), &*news);
+        }
     }
 
     pub(super) fn take_news(&self) -> Vec<String> {
-        std::mem::take(&mut self.news.lock())
+        let news = std::mem::take(&mut *self.news.lock());
+        if !news.is_empty() {
+            self.record(format!("news/{}", self.path), &[""; 0]);
+        }
+        news
     }
 }
 
@@ -194,13 +204,16 @@ impl Scope {
 
     /// Takes up what the turn had spent and left when it stopped.
     pub(super) fn restore_spending(&self) -> Result<()> {
-        let Some(recorder) = self.recorder().filter(|recorder| !recorder.is_replay()) else { return Ok(()) };
-        *self.spent.lock() = recorder.recall(&format!("spent/{}", self.path))?.unwrap_or_default();
-        if self.parent.is_none() {
+        let Some(recorder) = self.recorder() else { return Ok(()) };
+        if !recorder.is_replay() {
+            *self.spent.lock() = recorder.recall(&format!("spent/{}", self.path))?.unwrap_or_default();
+            *self.news.lock() = recorder.recall(&format!("news/{}", self.path))?.unwrap_or_default();
+        }
+        if self.parent.is_none() && !(recorder.is_replay() && recorder.runs_code()) {
             let files =
                 recorder.recall_files()?.into_iter().map(|file| (file.name().to_owned(), file)).collect();
             let unknown_calls = recorder.recall_all("unknown/")?.into_iter().map(|(_, call)| call).collect();
-            *self.results() = Results { files, approvals: Vec::new(), unknown_calls };
+            *self.results() = Results { files, unknown_calls, ..Results::default() };
         }
         Ok(())
     }

@@ -12,6 +12,7 @@ mod run_info;
 mod sqlite;
 #[cfg_attr(not(feature = "journal"), allow(dead_code))]
 mod store;
+mod turn;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -166,6 +167,11 @@ impl Journal {
             }
         }
         Ok(run)
+    }
+
+    /// What the conversation remembered before its first recorded turn.
+    pub(crate) async fn first_memory(&self, id: &str) -> Result<crate::Memory> {
+        Ok(self.entry(id, "memory/first").await?.unwrap_or_default())
     }
 
     async fn entry<T: DeserializeOwned>(&self, id: &str, key: &str) -> Result<Option<T>> {

@@ -7,16 +7,12 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smolith_core::code::Checkpoint;
-use smolith_core::task::Assignment;
-use smolith_core::text::head;
 
 use super::replay::Expected;
 use super::store::{Batch, Claim};
-use super::{Journal, RunInfo, Status, check_id, decode, no_such_run};
+use super::{Journal, RunInfo, decode};
 use crate::driver::now;
-use crate::{Ending, Error, ErrorKind, Event, EventKind, File, Json, Memory, Result, Spent, Value};
-
-const TASK_BYTES: usize = 200;
+use crate::{Event, EventKind, File, Json, Result, Spent};
 
 pub(crate) struct Recorder {
     pub(super) journal: Journal,
@@ -37,104 +33,6 @@ pub(super) enum Mode {
 pub(super) struct Pending {
     pub info: RunInfo,
     pub batch: Batch,
-}
-
-/// Turns.
-impl Recorder {
-    /// Claims the run `id`, which may be new.
-    pub async fn open(journal: &Journal, id: &str) -> Result<Self> {
-        check_id(id)?;
-        let claim = journal.claim(id).await?;
-        let info = journal.stored_run(id).await?.unwrap_or_else(|| RunInfo::new(id));
-        Ok(Self::new(journal, info, Mode::Write(claim.into())))
-    }
-
-    pub(super) fn new(journal: &Journal, info: RunInfo, mode: Mode) -> Self {
-        let (id, turn) = (info.id.clone(), info.turns);
-        let pending = Mutex::new(Pending { info, batch: Batch::default() });
-        Self { journal: journal.clone(), id, turn, recorded: BTreeMap::new(), mode, pending }
-    }
-
-    /// The memory with which a follow-up turn begins, unless the caller has it: because the run is new, or
-    /// because the caller itself wrote the run last, at `recorded_at`.
-    pub async fn stored_conversation(&self, recorded_at: Option<f64>) -> Result<Option<Memory>> {
-        let RunInfo { status, updated, .. } = self.pending.lock().info;
-        let is_unfinished = matches!(status, Status::Running | Status::Paused);
-        if self.turn == 0
-            || recorded_at == Some(updated)
-            || (recorded_at.is_some() && status == Status::Running)
-        {
-            return Ok(None);
-        }
-        if is_unfinished {
-            return Err(Error::config(format!(
-                "the run {:?} is unfinished: resume it, or use another id",
-                self.id
-            )));
-        }
-        self.journal.entry(&self.id, "memory/end").await
-    }
-
-    pub fn begin_turn(&mut self, task: &Assignment, memory: &Memory) {
-        self.turn += 1;
-        self.note("task", task);
-        self.put("memory/start".to_owned(), Some(encode(memory)));
-        let info = &mut self.pending.get_mut().info;
-        (info.turns, info.status) = (self.turn, Status::Running);
-        if self.turn == 1 {
-            info.task = head(&task.text, TASK_BYTES).into_owned();
-        }
-    }
-
-    /// The task of the last turn, and the memory with which that began.
-    pub async fn resume_turn(&mut self) -> Result<(Assignment, Memory)> {
-        let task = self.load_turn().await?;
-        self.pending.get_mut().info.status = Status::Running;
-        Ok((task, self.journal.entry(&self.id, "memory/start").await?.unwrap_or_default()))
-    }
-
-    pub(super) async fn load_turn(&mut self) -> Result<Assignment> {
-        self.recorded = self
-            .journal
-            .store
-            .entries(&self.id, &format!("turn/{}/", self.turn))
-            .await?
-            .into_iter()
-            .collect();
-        self.recall("task")?.ok_or_else(|| no_such_run(&self.id))
-    }
-
-    pub fn end_turn(&self, ended: &Result<(Ending, Value)>, memory: &Memory) {
-        self.put("memory/end".to_owned(), Some(encode(memory)));
-        if let Some((_, answer)) = ended.as_ref().ok().filter(|(ending, _)| ending.has_answer()) {
-            self.note("answer", answer);
-        }
-        self.pending.lock().info.status = match ended {
-            Ok((Ending::Answered, _)) => Status::Answered,
-            Ok((Ending::OutOfSteps, _)) => Status::OutOfSteps,
-            Ok((Ending::Paused, _)) => Status::Paused,
-            Ok(_) => Status::OverBudget,
-            Err(error) if error.kind() == ErrorKind::Cancelled => Status::Cancelled,
-            Err(_) => Status::Failed,
-        };
-    }
-
-    pub fn id(&self) -> &str {
-        &self.id
-    }
-
-    pub fn turn(&self) -> u32 {
-        self.turn
-    }
-
-    /// When the run was last written.
-    pub fn updated(&self) -> Option<f64> {
-        (!self.is_replay()).then(|| self.pending.lock().info.updated)
-    }
-
-    pub(super) fn spent(&self) -> Spent {
-        self.pending.lock().info.spent
-    }
 }
 
 /// Reading.
@@ -184,16 +82,20 @@ impl Recorder {
 /// Writing. What is noted is written by the next commit, all at once.
 impl Recorder {
     pub fn note(&self, key: &str, value: &impl Serialize) {
-        self.put(format!("turn/{}/{key}", self.turn), Some(encode(value)));
+        self.put(self.full_key(key), Some(encode(value)));
     }
 
     pub fn note_file(&self, file: &File) {
         self.put(format!("turn/{}/file/{}", self.turn, file.name()), Some(file.bytes()));
     }
 
-    pub fn note_guest(&self, path: &str, checkpoint: Checkpoint) {
-        let prefix = self.guest_prefix(path);
-        checkpoint.into_iter().for_each(|(part, data)| self.put(format!("{prefix}{part}"), data));
+    /// Notes a step and the state in which it left the sandbox at `path`. No commit can come between the two.
+    pub fn note_with_guest(&self, key: &str, value: &impl Serialize, path: &str, changes: Checkpoint) {
+        if !self.is_replay() {
+            let (prefix, step) = (self.guest_prefix(path), (self.full_key(key), Some(encode(value))));
+            let parts = changes.into_iter().map(|(part, data)| (format!("{prefix}{part}"), data));
+            self.pending.lock().batch.entries.extend(parts.chain([step]));
+        }
     }
 
     pub fn note_setup(&self, setup: &Json) {
@@ -213,15 +115,21 @@ impl Recorder {
         }
     }
 
-    fn put(&self, key: String, value: Option<Bytes>) {
+    fn full_key(&self, key: &str) -> String {
+        format!("turn/{}/{key}", self.turn)
+    }
+
+    pub(super) fn put(&self, key: String, value: Option<Bytes>) {
         if !self.is_replay() {
             self.pending.lock().batch.entries.push((key, value));
         }
     }
 
-    /// Has the next commit wait for the disk.
-    pub fn make_durable(&self) {
-        self.pending.lock().batch.durable = true;
+    /// Notes that something begins. If it must be `durable`, the next commit waits for the disk.
+    pub fn mark(&self, key: String, durable: bool) -> Mark<'_> {
+        self.note(&key, &true);
+        self.pending.lock().batch.durable |= durable;
+        Mark { recorder: self, key: Some(key) }
     }
 
     pub async fn commit(&self, spent: Spent) -> Result<()> {
@@ -253,7 +161,27 @@ impl Recorder {
     }
 }
 
-fn encode(value: &impl Serialize) -> Bytes {
+/// Unless it is kept, it is taken back: a call whose commit failed or was cancelled is known not to have run.
+pub(crate) struct Mark<'a> {
+    recorder: &'a Recorder,
+    key: Option<String>,
+}
+
+impl Mark<'_> {
+    pub fn keep(mut self) {
+        self.key = None;
+    }
+}
+
+impl Drop for Mark<'_> {
+    fn drop(&mut self) {
+        if let Some(key) = &self.key {
+            self.recorder.put(self.recorder.full_key(key), None);
+        }
+    }
+}
+
+pub(super) fn encode(value: &impl Serialize) -> Bytes {
     // Only maps with keys that are not text can fail, and no record has one.
     serde_json::to_vec(value).unwrap_or_default().into()
 }

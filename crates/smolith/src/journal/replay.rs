@@ -81,6 +81,17 @@ impl Recorder {
         }
     }
 
+    /// Fails if this is a replay, since the recorded `call` now has other arguments.
+    pub fn expect_arguments(&self, call: &str, then: &Value, now: &Value) -> Result<()> {
+        let how = || format!("the call {call} {}", contrast(&then.to_string(), &now.to_string()));
+        self.expected().map_or(Ok(()), |_| Err(self.diverged(&how())))
+    }
+
+    /// Fails if this is a replay, since the recorded `call` was left out.
+    pub fn expect_no_call(&self, call: &str) -> Result<()> {
+        self.expected().map_or(Ok(()), |_| Err(self.diverged(&format!("the call {call} is no longer made"))))
+    }
+
     /// Fails unless the model was asked the same at this step, and its reply was recorded.
     pub fn expect_prompt(&self, now: &Event, has_reply: bool) -> Result<()> {
         let Some(expected) = self.expected() else { return Ok(()) };
