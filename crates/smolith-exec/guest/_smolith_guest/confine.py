@@ -22,7 +22,7 @@ _OWN_PID = _struct.pack("=I", 0x7E57_91D5)
 # Memory that only the guest's own work may use, so that it can report a MemoryError.
 _RESERVE = 64 << 20
 _PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 1, 22, 38
-_LANDLOCK_RESTRICT_SELF = 446
+_LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF, _READ_FILE = 445, 446, 4
 
 _libc: Any = None
 _memory = 0
@@ -36,7 +36,7 @@ def load_libc() -> Any:
 
         _libc = ctypes.CDLL(None, use_errno=True)
         _libc.prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
-        _libc.syscall.argtypes = [ctypes.c_long] * 3
+        _libc.syscall.argtypes = [ctypes.c_long] * 5
         _libc.capset.argtypes = [ctypes.c_char_p] * 2
     return _libc
 
@@ -132,7 +132,12 @@ def _restrict(program: bytes, ruleset: int | None) -> None:
     _checked("no_new_privs", libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
     _checked("capset", libc.capset(_struct.pack("=Ii", 0x2008_0522, 0), bytes(24)))
     if ruleset is not None:
-        _checked("Landlock", libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0))
+        # scikit-learn and memory profilers read these. They stay open, or /proc could forget their rules.
+        for name in ("maps", "stat", "statm", "status"):
+            if os.path.exists(path := f"/proc/self/{name}"):
+                rule = create_string_buffer(_struct.pack("=Qi", _READ_FILE, os.open(path, os.O_PATH)), 16)
+                _checked("Landlock", libc.syscall(_LANDLOCK_ADD_RULE, ruleset, 1, addressof(rule), 0))
+        _checked("Landlock", libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0, 0))
         os.close(ruleset)
     code = create_string_buffer(program.replace(_OWN_PID, _struct.pack("=I", os.getpid())), 8192)
     header = create_string_buffer(_struct.pack("HP", len(program) // 8, addressof(code)), 32)

@@ -22,7 +22,8 @@ _Cell: Any = type((lambda value: lambda: value)(None).__closure__[0])  # type: i
 _Module = type(sys)
 _MappingProxy: Any = type(vars(type))
 _FUNCTION_FIELDS = ("__defaults__", "__kwdefaults__", "__dict__", "__qualname__", "__module__", "__doc__")
-_FUNCTION_FIELDS += ("__annotations__",)  # type: ignore[assignment]
+# Made again with the class, or in Python 3.14 a way to compute what `_annotations` saves.
+_DERIVED = ("_abc_impl", "__annotate__", "__annotate_func__", "__annotations_cache__")
 _SLOTS = ("member_descriptor", "getset_descriptor")
 
 # Set by the worker: the tools by name.
@@ -88,12 +89,19 @@ def _reduce_function(function: Any) -> tuple[Any, ...]:
     if not (home == "__main__" or getattr(sys.modules.get(home), "__dict__", None) is scope):
         # Generated code, as in a named tuple, has a small scope of its own.
         home = {name: scope[name] for name in function.__code__.co_names if name in scope}
-    fields = {name: getattr(function, name) for name in _FUNCTION_FIELDS}
+    fields = {name: getattr(function, name) for name in _FUNCTION_FIELDS} | _annotations(function)
     # Cells are made empty and filled afterwards, since a closure may hold its own function.
     cells = function.__closure__ or ()
     made = (function.__code__, home, function.__name__, tuple(_Shell.of(cell) for cell in cells))
     contents = [(at, cell.cell_contents) for at, cell in enumerate(cells) if cell != _Cell()]
     return _function, made, (fields, contents), None, None, _fill_function
+
+
+def _annotations(owner: Any) -> dict[str, Any]:
+    try:
+        return {"__annotations__": owner.__annotations__}
+    except NameError:
+        return {}  # They are computed late, and name something that does not exist yet.
 
 
 class _Shell:
@@ -127,7 +135,7 @@ def _fill_function(function: Any, state: Any) -> None:
 
 def _reduce_class(kind: Any) -> tuple[Any, ...]:
     body = {name: field for name, field in vars(kind).items() if type(field).__name__ not in _SLOTS}
-    body.pop("_abc_impl", None)
+    body = {name: field for name, field in body.items() if name not in _DERIVED} | _annotations(kind)
     first = {name: body.pop(name) for name in ("__module__", "__slots__", "__doc__") if name in body}
     first["__qualname__"] = kind.__qualname__
     if hasattr(kind, "_member_map_"):
@@ -208,7 +216,7 @@ def _new_lock(name: str) -> Any:
 
 
 _REDUCERS: dict[type, Callable[[Any], Any]] = {
-    _Code: lambda code: (_code, (sys.hexversion >> 16, marshal.dumps(code, 2))),
+    _Code: lambda code: (_code, (sys.hexversion >> 16, marshal.dumps(code))),
     _MappingProxy: lambda proxy: (_mapping_proxy, (dict(proxy),)),
     property: lambda field: (property, (field.fget, field.fset, field.fdel, field.__doc__)),
     classmethod: lambda method: (classmethod, (method.__func__,)),

@@ -168,3 +168,48 @@ pub async fn until(what: &str, mut condition: impl FnMut() -> bool) {
 pub fn is_alive(pid: &str) -> bool {
     std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
 }
+
+/// Python with no sandbox, which shows that an attempt would succeed but for its guard.
+pub fn unconfined() -> Executor {
+    Executor::command([std::env::var("SMOLITH_PYTHON").unwrap_or("python3".to_owned())])
+}
+
+/// A command that runs the ignored test `name` in a process of its own.
+pub fn alone(name: &str) -> std::process::Command {
+    let mut command = std::process::Command::new(std::env::current_exe().unwrap());
+    command.args([name, "--exact", "--ignored", "--nocapture"]).env("SMOLITH_TEST_CHILD", "1");
+    command
+}
+
+/// Whether this process was started by [`alone`].
+pub fn is_alone() -> bool {
+    std::env::var_os("SMOLITH_TEST_CHILD").is_some()
+}
+
+pub fn succeeds(command: &mut std::process::Command) -> String {
+    let output = command.output().unwrap();
+    let text = String::from_utf8_lossy(&output.stdout).into_owned();
+    assert!(output.status.success(), "{command:?}:\n{text}\n{}", String::from_utf8_lossy(&output.stderr));
+    text
+}
+
+/// A child process that ends with its test.
+pub struct Running(pub std::process::Child);
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+pub fn is_root() -> bool {
+    rustix::process::getuid().is_root()
+}
+
+/// Whether `python3` can import `package`.
+pub fn has_package(package: &str) -> bool {
+    let code = format!("import importlib.util as u; exit(not u.find_spec({package:?}))");
+    let found = std::process::Command::new("python3").args(["-c", &code]).status().unwrap().success();
+    found || skip::<()>(&format!("Python lacks {package}")).is_some()
+}
