@@ -7,6 +7,15 @@ from ._native import __version__ as __version__
 
 # Each module is imported when one of its names is first used.
 _NAMES = {
+    ".agents": "ActionOutput CodeAgent EMPTY_PROMPT_TEMPLATES FinalAnswerPromptTemplate ManagedAgentPromptTemplate "
+    "MultiStepAgent PlanningPromptTemplate PromptTemplates RunResult ToolCallingAgent ToolOutput",
+    ".approvals": "Approval Decision",
+    ".budgets": "Budget Prices",
+    ".journal": "Journal RunInfo",
+    ".local_python_executor": "LocalPythonExecutor PythonExecutor evaluate_python_code",
+    ".memory": "ActionStep AgentMemory CallbackRegistry FinalAnswerStep MemoryStep PlanningStep SystemPromptStep "
+    "TaskStep ToolCall",
+    ".models._local": "LocalModel",
     ".agent_types": "AgentAudio AgentImage AgentText AgentType",
     ".default_tools": "ApiWebSearchTool DuckDuckGoSearchTool GoogleSearchTool PythonInterpreterTool SpeechToTextTool "
     "UserInputTool VisitWebpageTool WebSearchTool WikipediaSearchTool",
@@ -24,14 +33,21 @@ _NAMES = {
     ".tools": "AUTHORIZED_TYPES BaseTool PipelineTool Tool ToolCollection launch_gradio_demo load_tool tool",
     ".tools._final_answer": "FinalAnswerTool",
     ".utils": "AgentError AgentExecutionError AgentGenerationError AgentMaxStepsError AgentParsingError "
-    "AgentToolCallError AgentToolExecutionError",
+    "AgentBudgetError AgentPausedError AgentToolCallError AgentToolExecutionError",
 }
 
 if TYPE_CHECKING:
     from .agent_types import *
+    from .agents import *
+    from .approvals import *
+    from .budgets import *
     from .default_tools import *
+    from .journal import *
+    from .local_python_executor import *
     from .mcp_client import *
+    from .memory import *
     from .models import *
+    from .models._local import LocalModel as LocalModel
     from .monitoring import *
     from .tools import *
     from .tools._final_answer import FinalAnswerTool as FinalAnswerTool

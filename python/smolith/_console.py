@@ -12,14 +12,15 @@ _VISIBLE = {code: f"\\x{code:02x}" for code in (*range(32), *range(127, 160)) if
 
 
 class Styled:
-    """Text that is shown as it is, never read as markup or escape codes."""
+    """Text that is shown as it is, never read as markup or escape codes. A tuple is joined, if ever shown."""
 
     def __init__(self, text: object, style: str = "") -> None:
         self._text = text
         self.style = style
 
     def __str__(self) -> str:
-        return str(self._text).replace("\r\n", "\n").translate(_VISIBLE)
+        pieces = self._text if isinstance(self._text, tuple) else (self._text,)
+        return "".join(map(str, pieces)).replace("\r\n", "\n").translate(_VISIBLE)
 
     def __rich__(self) -> Any:
         from rich.text import Text

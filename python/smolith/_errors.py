@@ -17,6 +17,8 @@ class AgentError(Exception):
     """
 
     kind: str | None = None
+    #: The `RunResult`, if the run was paused or ran out of steps or budget.
+    result: Any = None
 
     def __init__(self, message: Any, logger: AgentLogger | None = None) -> None:
         super().__init__(message)
@@ -50,6 +52,14 @@ class AgentToolExecutionError(AgentExecutionError):
 
 class AgentGenerationError(AgentError):
     """The model gave no reply."""
+
+
+class AgentBudgetError(AgentError):
+    """A budget ended the run. `result.limit` says which."""
+
+
+class AgentPausedError(AgentError):
+    """The run waits in its journal for `result.approvals` to be decided."""
 
 
 class _ConfigError(AgentError, ValueError):

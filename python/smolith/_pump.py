@@ -129,6 +129,7 @@ class Pump:
         scope.on_cancel(lambda: _threads.call_on(loop, task.cancel))
 
     async def _answer(self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope) -> None:
+        scope.ticket = ticket
         token = _scope.current.set(scope)
         try:
             try:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import _threads
+from . import _native, _threads
 from ._errors import interrupted
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ current: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("smolith_
 class Scope:
     """A piece of work. Cancelling it cancels whatever it waits for, runs of other agents included."""
 
-    __slots__ = ("_stops", "blocked", "cancelled", "loop", "on_loop")
+    __slots__ = ("_stops", "blocked", "cancelled", "loop", "on_loop", "ticket")
 
     def __init__(self, parent: Scope | None = None, *, on_loop: bool = False) -> None:
         self.cancelled = False
@@ -32,6 +33,8 @@ class Scope:
         self.loop: asyncio.AbstractEventLoop | None = parent.loop if parent else None
         #: A loop that cannot turn until the work is done.
         self.blocked: asyncio.AbstractEventLoop | None = parent.blocked if parent else None
+        #: The request that the work answers.
+        self.ticket: _native.Ticket | None = parent.ticket if parent else None
         self._stops: list[Callable[[], object]] = []
 
     @classmethod
@@ -54,6 +57,10 @@ class Scope:
         self.cancelled = True
         for stop in self._stops.copy():
             stop()
+
+    def is_abandoned(self) -> bool:
+        """Whether the work is in vain, which a busy thread may not have been told yet."""
+        return self.cancelled or (self.ticket is not None and not self.ticket.wanted)
 
     def check(self) -> None:
         if self.cancelled:
@@ -111,12 +118,32 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
         return resolve(function(*args, **kwargs))
     if is_async(function):
         return await _await(function(*args, **kwargs))
-    return await _await(await _off_loop(scope, lambda: function(*args, **kwargs)))
+    return await _await(await off_loop(lambda: function(*args, **kwargs)))
 
 
-async def _off_loop(scope: Scope, function: Callable[[], Any]) -> Any:
+async def convert(function: Callable[[Any], Any], value: Any) -> Any:
+    """Encodes or decodes a value, off the loop unless it is plain: a data frame can take a while."""
+    scope = current.get()
+    if scope is None or not scope.on_loop or _native.is_plain(value):
+        return function(value)
+    return await off_loop(lambda: function(value))
+
+
+@contextlib.contextmanager
+def shielded() -> Iterator[None]:
+    """For cleaning up, which must go on though the work around it was cancelled."""
+    token = current.set(None)
+    try:
+        yield
+    finally:
+        current.reset(token)
+
+
+async def off_loop(function: Callable[[], Any]) -> Any:
+    """Calls `function` on another thread."""
     import asyncio
 
+    scope = current.get() or Scope()
     loop = asyncio.get_running_loop()
     # A future refuses some exceptions, StopIteration among them, so they travel as results.
     outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()

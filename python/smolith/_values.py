@@ -42,3 +42,40 @@ class Values:
         codec = guest("values")
         loaded = codec.decode(value.form(), value.buffers(), self.objects)
         return _media.decode(loaded.mime, loaded) if isinstance(loaded, codec.Media) else loaded
+
+    def load_or_describe(self, value: Any) -> Any:
+        """As `load`, but an object that another process held arrives as its fields."""
+        try:
+            return self.load(value)
+        except ValueError:
+            return value.plain()
+
+    def load_arguments(self, arguments: Any) -> dict[str, Any]:
+        if type(arguments) is not _native.Encoded:
+            return arguments
+        return {name: self.load(each) for name, each in arguments.fields()}
+
+
+class LiveValues(Values):
+    """For code that runs in this process: Rust sees a copy, and Python gets the object itself back."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._live: list[Any] = []
+
+    def dump(self, value: Any) -> Any:
+        if _native.is_plain(value):
+            return value
+        try:
+            copy = super().dump(value)
+        except ValueError:
+            copy = guest("values").shorten(repr(value))
+        self._live.append(value)
+        return _native.Encoded.labelled(copy, len(self._live) - 1)
+
+    def dump_arguments(self, arguments: dict[str, Any]) -> Any:
+        return _native.Encoded.of_fields([(name, self.dump(each)) for name, each in arguments.items()])
+
+    def load(self, value: Any) -> Any:
+        label = value.label() if type(value) is _native.Encoded else None
+        return self._live[label] if label is not None and label < len(self._live) else super().load(value)

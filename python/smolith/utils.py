@@ -5,12 +5,15 @@ from __future__ import annotations
 import keyword
 from typing import Any
 
+from . import _native
 from ._errors import (
+    AgentBudgetError,
     AgentError,
     AgentExecutionError,
     AgentGenerationError,
     AgentMaxStepsError,
     AgentParsingError,
+    AgentPausedError,
     AgentToolCallError,
     AgentToolExecutionError,
 )
@@ -19,7 +22,11 @@ from ._retrying import RateLimiter, Retrying
 __all__ = [
     "BASE_BUILTIN_MODULES",
     "MAX_LENGTH_TRUNCATE_CONTENT",
+    "AgentBudgetError",
     "AgentError",
+    "AgentPausedError",
+    "extract_code_from_text",
+    "parse_code_blobs",
     "AgentExecutionError",
     "AgentGenerationError",
     "AgentMaxStepsError",
@@ -92,6 +99,19 @@ def parse_json_blob(json_blob: str) -> tuple[dict[str, Any], str]:
     except (ValueError, RecursionError) as error:
         raise ValueError(f"The JSON object in the text is invalid: {error}") from None
     return data, json_blob[:start]
+
+
+def extract_code_from_text(text: str, code_block_tags: tuple[str, str]) -> str | None:
+    """The code in a text that has these tags, as an agent would read it."""
+    return _native.find_code(text, *code_block_tags) if code_block_tags[0] in text else None
+
+
+def parse_code_blobs(text: str, code_block_tags: tuple[str, str]) -> str:
+    """The code in a model's reply, in these tags or in any other usual form."""
+    code = _native.find_code(text, *code_block_tags)
+    if code is None:
+        raise ValueError(f"The text has no code: put it between {code_block_tags[0]} and {code_block_tags[1]}.")
+    return code
 
 
 def encode_image_base64(image: Any) -> str:

@@ -40,6 +40,16 @@ fn code_action(
     settings: &Settings,
 ) -> Result<Action, String> {
     let (open, close) = &settings.code_tags;
+    if settings.code_in_json
+        && let Ok(fields) = serde_json::from_str::<Json>(without_reasoning(text))
+        && let Some(code) = fields["code"].as_str()
+    {
+        let is_wrapped = code.starts_with(open) || code.starts_with("```");
+        let unwrapped = find_code(code, (open, close)).filter(|_| is_wrapped);
+        let code = unwrapped.map_or_else(|| code.to_owned(), |found| found.code);
+        (step.reply, step.code) = (Some(saying(reply, without_reasoning(text))), Some(code.clone()));
+        return Ok(Action::Code { thought: fields["thought"].as_str().unwrap_or_default().to_owned(), code });
+    }
     let found = find_code(text, (open, close)).ok_or_else(|| prompts::no_code(open, close))?;
     // The model sees a well-formed reply again, and nothing that it made up after its code.
     let tidy = format!("{}\n{open}\n{}\n{close}", found.thought, found.code);

@@ -23,6 +23,8 @@ pub struct Settings {
     pub system_prompt: Option<String>,
     /// The tags that the model is asked to put around code.
     pub code_tags: (String, String),
+    /// The model is asked for its thought and code as JSON, in place of the tags.
+    pub code_in_json: bool,
     /// Packages that code may import besides the standard library.
     pub imports: Vec<String>,
     pub max_steps: u32,
@@ -41,6 +43,7 @@ impl Settings {
             instructions: None,
             system_prompt: None,
             code_tags: ("<code>".to_owned(), "</code>".to_owned()),
+            code_in_json: false,
             imports: Vec::new(),
             max_steps: 20,
             planning_interval: None,

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use futures_util::FutureExt;
 use pyo3::prelude::*;
-use smolith::{BoxFuture, Error, ErrorKind, Result};
+use smolith::{BoxFuture, Cancel, Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
@@ -23,23 +23,14 @@ pub struct Job {
     port: Port,
     handle: Handle,
     work: Owned<Mutex<Work>>,
+    stop: Option<Cancel>,
 }
 
 enum Work {
     /// Polled by the thread that waits for it, which saves a hop between threads for every request.
     Here(BoxFuture<'static, ()>),
-    Spawned {
-        _task: Task,
-    },
+    Spawned(AbortHandle),
     Over,
-}
-
-struct Task(AbortHandle);
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
 }
 
 impl Job {
@@ -74,7 +65,14 @@ impl Job {
             port,
             handle: runtime::handle()?,
             work: Owned::new(Mutex::new(Work::Here(Box::pin(work)))),
+            stop: None,
         })
+    }
+
+    /// Has cancelling signal `stop` and leave the work to end by itself, so that it can record how it ended.
+    pub fn stopped_by(mut self, stop: Cancel) -> Self {
+        self.stop = Some(stop);
+        self
     }
 
     /// Polls the future whenever it is woken, until there are letters or it is time to look for signals.
@@ -120,7 +118,7 @@ impl Job {
     fn spawn(&self) {
         let mut work = lock(&self.work);
         *work = match std::mem::replace(&mut *work, Work::Over) {
-            Work::Here(future) => Work::Spawned { _task: Task(self.handle.spawn(future).abort_handle()) },
+            Work::Here(future) => Work::Spawned(self.handle.spawn(future).abort_handle()),
             other => other,
         };
     }
@@ -130,12 +128,20 @@ impl Job {
         open(py, self.port.0.take(true))
     }
 
-    /// Drops the work, from any thread, and posts `cancelled`.
+    /// Ends the work, from any thread, and posts `cancelled`.
     fn cancel(&self, py: Python<'_>) {
+        if self.work.is_inherited() {
+            return;
+        }
         py.detach(|| {
             let _context = self.handle.enter();
-            *lock(&self.work) = Work::Over;
             self.port.tell("cancelled", ());
+            self.stop.iter().for_each(Cancel::cancel);
+            match (std::mem::replace(&mut *lock(&self.work), Work::Over), &self.stop) {
+                (Work::Here(future), Some(_)) => drop(self.handle.spawn(future)),
+                (Work::Spawned(task), None) => task.abort(),
+                _ => {}
+            }
         });
     }
 }

@@ -5,14 +5,23 @@
 
 use pyo3::prelude::*;
 
+mod agent;
 mod api_model;
+mod conversation;
 mod errors;
+mod executor;
+mod hooks;
 mod job;
+mod journal;
 mod json;
+mod local_model;
 mod mcp;
 mod model;
 mod port;
 mod runtime;
+mod sandbox;
+mod steps;
+mod text;
 mod tool;
 mod value;
 mod web;
@@ -29,5 +38,12 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     tool::register(module)?;
     value::register(module)?;
     web::register(module)?;
+    agent::register(module)?;
+    conversation::register(module)?;
+    journal::register(module)?;
+    local_model::register(module)?;
+    sandbox::register(module)?;
+    steps::register(module)?;
+    text::register(module)?;
     Ok(())
 }

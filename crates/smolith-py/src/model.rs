@@ -1,14 +1,19 @@
-//! Rust's models in Python.
+//! Rust's models in Python, and Python's in Rust.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use serde::{Deserialize, Serialize};
-use smolith::models::{Expect, Message, Progress, Request};
-use smolith::{Json, Model, ToolSpec};
+use smolith::models::{Expect, Message, OnProgress, Progress, Reply, Request};
+use smolith::{BoxFuture, Json, Model, Result, ToolSpec};
+use smolith_core::tool::FINAL_ANSWER;
+use tokio::sync::mpsc;
 
 use crate::job::Job;
 use crate::json::{self, Plain};
+use crate::port::Port;
+use crate::runtime::lock;
 
 /// A model written in Rust.
 #[pyclass(frozen, module = "smolith._native")]
@@ -56,6 +61,73 @@ impl NativeModel {
                 _ => {}
             };
             model.generate(&request, &progress).await.map(Plain)
+        })
+    }
+}
+
+/// A model written in Python.
+pub struct PythonModel {
+    port: Port,
+    id: String,
+    /// The last prompt that Python was sent, so that it gets only what is new.
+    sent: Option<Mutex<Vec<Arc<Message>>>>,
+}
+
+impl PythonModel {
+    /// A model that serves several conversations at once is sent each prompt whole.
+    pub fn new(port: Port, id: String, has_one_conversation: bool) -> Self {
+        Self { port, id, sent: has_one_conversation.then(Mutex::default) }
+    }
+}
+
+/// Hands the text that a Python model streams to the run.
+#[pyclass(frozen, module = "smolith._native")]
+struct TextSink(mpsc::UnboundedSender<String>);
+
+#[pymethods]
+impl TextSink {
+    fn send(&self, text: &Bound<'_, PyString>) {
+        let _ = self.0.send(text.to_string_lossy().into_owned());
+    }
+}
+
+impl Model for PythonModel {
+    fn id(&self) -> &str {
+        &self.id
+    }
+
+    fn generate<'a>(
+        &'a self,
+        request: &'a Request,
+        progress: OnProgress<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
+        Box::pin(async move {
+            let kept = self.sent.as_ref().map_or(0, |sent| {
+                let mut sent = lock(sent);
+                let kept =
+                    sent.iter().zip(&request.messages).take_while(|(old, new)| Arc::ptr_eq(old, new)).count();
+                sent.splice(kept.., request.messages[kept..].iter().cloned());
+                kept
+            });
+            let question = Question {
+                messages: request.messages[kept..].to_vec(),
+                // Python has the tools themselves, so it needs only to hear of one that the loop added.
+                tools: request.tools.iter().filter(|tool| tool.name == FINAL_ANSWER).cloned().collect(),
+                stop: request.stop.clone(),
+                stream: request.stream,
+                schema: if let Expect::Json(schema) = &request.expect { Some(schema.clone()) } else { None },
+                calls: Some(request.expect == Expect::ToolCalls),
+            };
+            let (sink, mut texts) = mpsc::unbounded_channel();
+            let reply = self.port.ask("model", (kept, Plain(question), TextSink(sink)), json::from_py);
+            let mut reply = std::pin::pin!(reply);
+            loop {
+                tokio::select! {
+                    biased;
+                    Some(text) = texts.recv() => progress(Progress::Text(text)),
+                    reply = &mut reply => return reply,
+                }
+            }
         })
     }
 }

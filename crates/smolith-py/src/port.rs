@@ -107,10 +107,14 @@ impl Port {
 
     /// Sends news that needs no answer.
     pub fn tell(&self, kind: &'static str, data: impl for<'py> IntoPyObject<'py> + Send + 'static) {
-        self.post(kind, payload(data));
+        self.or_detour().post(kind, payload(data));
     }
 
-    /// As [`tell`](Self::tell), for data whose conversion is already deferred.
+    fn or_detour(&self) -> Self {
+        DETOUR.try_with(Self::clone).unwrap_or_else(|_| self.clone())
+    }
+
+    /// As [`tell`](Self::tell), but to this very port.
     pub fn post(&self, kind: &'static str, payload: Payload) {
         self.0.post(Letter { kind, ticket: None, payload });
     }
@@ -126,12 +130,18 @@ impl Port {
         let (sender, answer) = oneshot::channel();
         let id = next_id();
         let ticket = Ticket { id, slot: Mutex::new(Some(Box::new(Reader { sender, read }))) };
-        self.0.post(Letter { kind, ticket: Some(ticket), payload: payload(data) });
-        let mut pending = Pending { port: Some(self), id };
+        let port = self.or_detour();
+        port.0.post(Letter { kind, ticket: Some(ticket), payload: payload(data) });
+        let mut pending = Pending { port: Some(&port), id };
         let answer = answer.await;
         pending.port = None;
         answer.unwrap_or_else(|_| Err(Error::new(ErrorKind::Cancelled, "The run was stopped.")))
     }
+}
+
+tokio::task_local! {
+    /// Takes the letters written within it, while the thread that serves their own port is busy.
+    pub static DETOUR: Port;
 }
 
 struct Pending<'a> {
@@ -142,7 +152,7 @@ struct Pending<'a> {
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         if let Some(port) = self.port {
-            port.tell("abandon", self.id);
+            port.post("abandon", payload(self.id));
         }
     }
 }

@@ -85,6 +85,11 @@ impl<T> Owned<T> {
     pub fn new(value: T) -> Self {
         Self { value: Some(value), process: std::process::id() }
     }
+
+    /// Whether it was made before a `fork`, by the parent.
+    pub fn is_inherited(&self) -> bool {
+        self.process != std::process::id()
+    }
 }
 
 impl<T> Deref for Owned<T> {
@@ -98,7 +103,7 @@ impl<T> Deref for Owned<T> {
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
         let value = ManuallyDrop::new(self.value.take());
-        if self.process == std::process::id() {
+        if !self.is_inherited() {
             let handle = lock(&process().runtime).as_ref().map(|runtime| runtime.handle().clone());
             let _context = handle.as_ref().map(Handle::enter);
             drop(ManuallyDrop::into_inner(value));

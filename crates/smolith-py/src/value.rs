@@ -24,6 +24,40 @@ impl Encoded {
         Ok(Self(Value::from_wire(json::read(form)?, buffers.into_iter().map(Bytes::from_owner).collect())))
     }
 
+    /// An object with these fields.
+    #[staticmethod]
+    fn of_fields(fields: Vec<(String, Crossing)>) -> Self {
+        Self(Value::object(fields.into_iter().map(|(name, field)| (name, field.0))))
+    }
+
+    /// The value, marked with a number by which Python knows its original.
+    #[staticmethod]
+    fn labelled(value: Crossing, label: u64) -> Self {
+        let mut buffers = Vec::new();
+        let form = match value.0.move_into(&mut buffers) {
+            Json::Object(mut typed) if typed.contains_key("$") => {
+                typed.insert("label".to_owned(), label.into());
+                Json::Object(typed)
+            }
+            form => serde_json::json!({"$": "object", "v": form, "label": label}),
+        };
+        Self(Value::from_wire(form, buffers))
+    }
+
+    /// Equal for two that hold the very same value, as long as either lives.
+    fn identity(&self) -> usize {
+        std::ptr::from_ref(self.0.wire().0).addr()
+    }
+
+    fn label(&self) -> Option<u64> {
+        let form = self.0.wire().0;
+        form.get("$").and(form["label"].as_u64())
+    }
+
+    fn fields(&self) -> Vec<(String, Crossing)> {
+        self.0.fields().into_iter().map(|(name, field)| (name, Crossing(field))).collect()
+    }
+
     /// The JSON part.
     fn form<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         json::write(py, self.0.wire().0)
@@ -58,6 +92,14 @@ impl<'py> IntoPyObject<'py> for Crossing {
         } else {
             json::write(py, self.0.wire().0)
         }
+    }
+}
+
+impl<'py> FromPyObject<'_, 'py> for Crossing {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        from_py(&object).map(Self)
     }
 }
 
@@ -103,7 +145,14 @@ fn is_plain_within(object: &Bound<'_, PyAny>, depth: usize) -> bool {
     }
 }
 
+/// Source that makes the sandbox's codec importable.
+#[pyfunction]
+fn guest_installer() -> String {
+    smolith_exec::guest_installer()
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(guest_installer, module)?)?;
     module.add_class::<Encoded>()?;
     module.add_function(wrap_pyfunction!(is_plain, module)?)
 }

@@ -9,7 +9,10 @@ from ..tools._spec import spec_of
 from ..utils import encode_image_base64, make_image_url
 from ._messages import ChatMessage, MessageRole, text_of
 
-tool_role_conversions = {MessageRole.TOOL_CALL: MessageRole.ASSISTANT, MessageRole.TOOL_RESPONSE: MessageRole.USER}
+tool_role_conversions: dict[Any, Any] = {
+    MessageRole.TOOL_CALL: MessageRole.ASSISTANT,
+    MessageRole.TOOL_RESPONSE: MessageRole.USER,
+}
 
 
 class _Remove:

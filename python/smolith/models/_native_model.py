@@ -82,7 +82,9 @@ class NativeModel(Model):
             ChatMessageToolCallStreamDelta(index, call.id, call.type, call.function)
             for index, call in enumerate(reply.tool_calls or [])
         ]
-        yield ChatMessageStreamDelta("" if shown else str(reply.content), calls or None, reply.token_usage)
+        last = ChatMessageStreamDelta("" if shown else str(reply.content), calls or None, reply.token_usage)
+        vars(last)["_truncated"] = pump.result["truncated"]
+        yield last
 
     def _ask(
         self,

@@ -9,6 +9,7 @@ _NOT_JSON_TYPES = {"any", "image", "audio"}
 _SCHEMA_VALUES = ("items", "additionalProperties")
 _SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
 _SCHEMA_MAPS = ("properties", "$defs")
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 def spec_of(tool: Any) -> dict[str, Any]:
@@ -100,3 +101,17 @@ def inputs_of(parameters: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if "$defs" in parameters and "$ref" in repr(schema):
             inputs[name]["$defs"] = parameters["$defs"]
     return inputs
+
+
+def function_spec(name: str, function: Any) -> dict[str, Any]:
+    """The spec of a bare function, whose arguments may be anything."""
+    named = {key: each for key, each in _parameters_of(function).items() if each.kind not in _VARIADIC}
+    required = [key for key, each in named.items() if each.default is each.empty]
+    parameters = {"type": "object", "properties": {key: {} for key in named}, "required": required}
+    if len(named) < len(_parameters_of(function)):
+        parameters["additionalProperties"] = {}
+    return {
+        "name": name,
+        "description": (inspect.getdoc(function) or "").partition("\n\n")[0],
+        "parameters": parameters,
+    }

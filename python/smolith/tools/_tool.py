@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
@@ -12,8 +13,11 @@ from .. import _native, _scope
 from ..agent_types import handle_agent_input_types, handle_agent_output_types
 from ..utils import is_valid_name
 from ._sharing import ToolSharing
+from ._spec import spec_of
 
 AUTHORIZED_TYPES = ["string", "boolean", "integer", "number", "image", "audio", "array", "object", "any", "null"]
+
+_setup_locks: dict[int, threading.RLock] = {}
 
 
 class BaseTool(ABC):
@@ -95,14 +99,29 @@ class Tool(ToolSharing, BaseTool):
     def __call__(self, *args: Any, sanitize_inputs_outputs: bool = False, **kwargs: Any) -> Any:
         """Runs the tool and returns its result, waiting for it if `forward` is async."""
         if not self.is_initialized:
-            _scope.resolve(self.setup())  # type: ignore[func-returns-value]
-            self.is_initialized = True
+            self._prepare()
         if len(args) == 1 and not kwargs and isinstance(args[0], dict) and args[0].keys() <= self.inputs.keys():
             kwargs, args = args[0], ()
         if not sanitize_inputs_outputs:
             return _scope.resolve(self.forward(*args, **kwargs))
         raw_args, kwargs = handle_agent_input_types(*args, **kwargs)
         return handle_agent_output_types(_scope.resolve(self.forward(*raw_args, **kwargs)), self.output_type)
+
+    def to_code_prompt(self) -> str:
+        """The tool as a `CodeAgent`'s model is shown it."""
+        return _native.tool_prompt(spec_of(self), True)
+
+    def to_tool_calling_prompt(self) -> str:
+        """The tool as a line of a prompt, with its arguments' schemas."""
+        return _native.tool_prompt(spec_of(self), False)
+
+    def _prepare(self) -> None:
+        # Parallel calls must not each load a model. A lock on the tool itself would keep it from being copied.
+        with _setup_locks.setdefault(id(self), threading.RLock()):
+            if not self.is_initialized:
+                _scope.resolve(self.setup())  # type: ignore[func-returns-value]
+                self.is_initialized = True
+        _setup_locks.pop(id(self), None)
 
     def _native_tool(self) -> _native.NativeTool | None:
         """The Rust tool that an agent may call in place of this object."""

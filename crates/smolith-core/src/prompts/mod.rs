@@ -10,7 +10,7 @@ use minijinja::context;
 
 pub use python::{show, signature, stub};
 pub(crate) use request::Prompter;
-pub use templates::Templates;
+pub use templates::{Templates, listing};
 
 use crate::event::Ending;
 use crate::memory::{Memory, Step, TaskStep, action_line};
@@ -20,6 +20,7 @@ use crate::tool::ToolError;
 use crate::{Result, Value};
 
 pub(crate) const END_OF_PLAN: &str = "<end_plan>";
+const CODE_IN_JSON: &str = r#"In place of a block, write each reply as JSON: {"thought": "…", "code": "…"}"#;
 pub(crate) const CUT_OFF: &str =
     "Your reply was cut off at the token limit, so nothing ran. Reply again, with a shorter step.";
 pub(crate) const NO_CALL: &str = "Your reply calls no tool. Call one, or call final_answer if you have the answer. \
@@ -96,7 +97,10 @@ pub fn call_changed(tool: &str, before: &Value, outcome: &str) -> String {
 pub fn system_prompt(settings: &Settings) -> Result<String> {
     match &settings.system_prompt {
         Some(text) => Ok(text.clone()),
-        None => templates::render(settings, "system_prompt", context! {}),
+        None => {
+            let text = templates::render(settings, "system_prompt", context! {})?;
+            Ok(if settings.code_in_json { format!("{text}\n\n{CODE_IN_JSON}") } else { text })
+        }
     }
 }
 
@@ -105,6 +109,13 @@ pub fn task_step(settings: &Settings, task: &Assignment) -> Result<TaskStep> {
     let asked = templates::render(settings, "user_prompt_template", context! { task => task.text.as_str() })?;
     let (descriptions, media) = attachments::describe(task, settings);
     Ok(TaskStep { task: descriptions.into_iter().fold(asked, |all, more| format!("{all}\n\n{more}")), media })
+}
+
+/// What the model is told once its steps for `task` have run out.
+pub fn last_call(settings: &Settings, task: &str) -> Result<String> {
+    let render = |name| templates::render(settings, name, context! { task, remaining_steps => 0 });
+    let text = [render("final_answer.pre_messages")?, render("final_answer.post_messages")?].join("\n\n");
+    Ok(text.trim().to_owned())
 }
 
 /// What a managed agent is told when its manager gives it `task`.

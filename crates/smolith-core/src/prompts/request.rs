@@ -97,6 +97,14 @@ impl Prompter {
                 (self.answer_schema.clone().map_or(Expect::Text, Expect::Json), Vec::new())
             }
             (Purpose::Action, Style::ToolCalling) => (Expect::ToolCalls, Vec::new()),
+            (Purpose::Action, Style::Code) if self.settings.code_in_json => {
+                let properties =
+                    serde_json::json!({"thought": {"type": "string"}, "code": {"type": "string"}});
+                let schema = serde_json::json!({
+                    "type": "object", "properties": properties, "required": ["thought", "code"], "additionalProperties": false
+                });
+                (Expect::Json(schema), Vec::new())
+            }
             (Purpose::Action, Style::Code) => {
                 // A stop at the start of a line spares tags within strings; a closing fence also opens blocks.
                 let at_close = (!open.starts_with(&close)).then(|| format!("\n{close}"));

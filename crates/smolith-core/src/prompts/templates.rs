@@ -110,12 +110,15 @@ fn tool(spec: &Arc<ToolSpec>) -> Value {
         inputs => Value::from(Serde(&spec.parameters["properties"])),
         output_type => spec.returns.as_ref().and_then(|schema| schema["type"].as_str()).unwrap_or("any"),
         to_code_prompt => Value::from_function(move || stub(&for_code)),
-        to_tool_calling_prompt => Value::from_function(move || {
-            let ToolSpec { name, description, parameters, returns, .. } = &*for_calls;
-            let returns = returns.as_ref().map_or_else(|| "Any".to_owned(), |schema| type_name(schema, schema));
-            format!("{name}: {description}\n  Arguments: {}\n  Returns: {returns}", parameters["properties"])
-        }),
+        to_tool_calling_prompt => Value::from_function(move || listing(&for_calls)),
     }
+}
+
+/// A tool as a prompt lists it for a model that calls it with JSON.
+pub fn listing(spec: &ToolSpec) -> String {
+    let ToolSpec { name, description, parameters, returns, .. } = spec;
+    let returns = returns.as_ref().map_or_else(|| "Any".to_owned(), |schema| type_name(schema, schema));
+    format!("{name}: {description}\n  Arguments: {}\n  Returns: {returns}", parameters["properties"])
 }
 
 fn broken(name: &str, error: &minijinja::Error) -> Error {

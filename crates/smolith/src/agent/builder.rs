@@ -251,6 +251,12 @@ impl AgentBuilder {
         self.callable(agent_spec(name, description), Callable::Agent(delegate))
     }
 
+    /// Has the model reply with JSON that holds its code.
+    pub fn code_in_json(mut self, in_json: bool) -> Self {
+        self.settings.code_in_json = in_json;
+        self
+    }
+
     /// A finished system prompt, in place of the template.
     pub fn system_prompt(mut self, text: String) -> Self {
         self.settings.system_prompt = Some(text);

@@ -1,0 +1,208 @@
+//! A Rust agent made from a Python one. Python's attributes may change at any time, so each run makes its own.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use pyo3::prelude::*;
+use serde::Deserialize;
+use smolith::internal::{Delegate, Parent};
+use smolith::{AgentBuilder, BoxFuture, Budget, Decision, Model, Prices, Result, ToolError, ToolSpec, Value};
+use smolith_core::prompts;
+
+use crate::executor::PythonExecutor;
+use crate::job::Job;
+use crate::journal::Journal;
+use crate::json::{self, Plain};
+use crate::model::{NativeModel, PythonModel};
+use crate::port::Port;
+use crate::runtime::Owned;
+use crate::sandbox::Sandbox;
+use crate::tool::{Approval, NativeTool, PythonTool};
+use crate::value::Crossing;
+use crate::{errors, tool};
+
+/// An agent whose Python parts are reached through `port`.
+#[pyclass(frozen, module = "smolith._native")]
+pub struct Agent {
+    pub agent: Owned<smolith::Agent>,
+    pub port: Port,
+    pub executor: Option<PythonExecutor>,
+}
+
+#[derive(Deserialize)]
+struct Settings {
+    writes_code: bool,
+    name: Option<String>,
+    description: Option<String>,
+    instructions: Option<String>,
+    templates: HashMap<String, String>,
+    system_prompt: Option<String>,
+    model_id: String,
+    tools: Vec<(ToolSpec, Approval)>,
+    /// Each one's name, its description, and whether calling it needs approval.
+    managed_agents: Vec<(String, String, bool)>,
+    imports: Option<Vec<String>>,
+    code_block_tags: Option<(String, String)>,
+    max_steps: u32,
+    planning_interval: Option<u32>,
+    max_context_tokens: Option<usize>,
+    max_observation_chars: Option<usize>,
+    max_parallel_calls: Option<usize>,
+    stream_outputs: bool,
+    approve_code: Option<bool>,
+    code_in_json: Option<bool>,
+    has_approver: bool,
+    budget: Option<Limits>,
+    /// Many conversations will use the agent at once, each with a sandbox of its own.
+    is_shared: bool,
+}
+
+#[derive(Deserialize)]
+struct Limits {
+    tokens: Option<u64>,
+    cost: Option<f64>,
+    seconds: Option<f64>,
+    tool_calls: Option<u64>,
+    prices: Option<(f64, f64, Option<f64>)>,
+}
+
+/// `start`, changed by `set` if there is a `value`.
+fn with<B, T>(start: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
+    match value {
+        Some(value) => set(start, value),
+        None => start,
+    }
+}
+
+impl From<Limits> for Budget {
+    fn from(limits: Limits) -> Self {
+        let time = limits.seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let prices = limits
+            .prices
+            .map(|(input, output, cached)| with(Prices::new(input, output), cached, Prices::cached));
+        let budget = with(Budget::new(), limits.tokens, Budget::tokens);
+        let budget = with(budget, limits.cost, Budget::cost);
+        let budget = with(budget, time, Budget::time);
+        let budget = with(budget, limits.tool_calls, Budget::tool_calls);
+        with(budget, prices, Budget::prices)
+    }
+}
+
+impl Settings {
+    fn builder(
+        self,
+        model: Arc<dyn Model>,
+        native_tools: &HashMap<String, Py<NativeTool>>,
+        port: &Port,
+    ) -> AgentBuilder {
+        let start = if self.writes_code { smolith::Agent::code } else { smolith::Agent::tool_calling };
+        let mut builder = start(model).max_steps(self.max_steps).stream_outputs(self.stream_outputs);
+        builder = with(builder, self.name, AgentBuilder::name);
+        builder = with(builder, self.description, AgentBuilder::description);
+        builder = with(builder, self.instructions, AgentBuilder::instructions);
+        builder = with(builder, self.system_prompt, AgentBuilder::system_prompt);
+        builder = with(builder, self.imports, AgentBuilder::imports);
+        builder = with(builder, self.code_block_tags, |builder, (open, close)| {
+            builder.code_block_tags(open, close)
+        });
+        builder = with(builder, self.planning_interval, AgentBuilder::planning_interval);
+        builder = with(builder, self.max_context_tokens, AgentBuilder::max_context_tokens);
+        builder = with(builder, self.max_observation_chars, AgentBuilder::max_observation_chars);
+        builder = with(builder, self.max_parallel_calls, AgentBuilder::max_parallel_calls);
+        builder = with(builder, self.code_in_json, AgentBuilder::code_in_json);
+        builder = with(builder, self.approve_code, AgentBuilder::approve_code);
+        builder = with(builder, self.budget.map(Budget::from), AgentBuilder::budget);
+        for (name, source) in self.templates {
+            builder = builder.prompt_template(&name, source);
+        }
+        for (spec, approval) in self.tools {
+            let native = native_tools.get(&spec.name).map(|tool| tool.get().0.clone());
+            builder = builder.tool(PythonTool { port: port.clone(), spec, approval, native });
+        }
+        for (name, description, needs_approval) in self.managed_agents {
+            let delegate = Arc::new(PythonDelegate { port: port.clone(), name: name.clone() });
+            builder = builder.delegate(&name, &description, delegate);
+            builder = with(builder, needs_approval.then_some(name), AgentBuilder::approve_tool);
+        }
+        with(builder, self.has_approver.then(|| port.clone()), |builder, port| {
+            builder.approver(move |approval| ask_approval(port.clone(), approval))
+        })
+    }
+}
+
+async fn ask_approval(port: Port, approval: smolith::Approval) -> Decision {
+    let decision = port.ask("approval", Plain(approval), json::from_py).await;
+    decision.unwrap_or_else(|error| Decision::Reject(error.to_string()))
+}
+
+/// A managed agent. Python runs it, so that its overrides and callbacks take part.
+struct PythonDelegate {
+    port: Port,
+    name: String,
+}
+
+/// Ties a managed agent's run to the call that started it.
+#[pyclass(frozen, module = "smolith._native")]
+pub struct Manager(pub Parent);
+
+impl Delegate for PythonDelegate {
+    fn solve(
+        &self,
+        task: String,
+        variables: Vec<(String, Value)>,
+        parent: Parent,
+    ) -> BoxFuture<'_, Result<Value, ToolError>> {
+        let request = (self.name.clone(), task, Crossing(Value::object(variables)), Manager(parent));
+        Box::pin(async { self.port.ask("delegate", request, tool::result_from_py).await? })
+    }
+}
+
+#[pymethods]
+impl Agent {
+    /// Without a native `model` Python's is asked, and without a `sandbox` Python's executor runs the code.
+    #[new]
+    fn new(
+        settings: &Bound<'_, PyAny>,
+        model: Option<&NativeModel>,
+        native_tools: HashMap<String, Py<NativeTool>>,
+        sandbox: Option<&Sandbox>,
+        journal: Option<&Journal>,
+    ) -> PyResult<Self> {
+        let (settings, port) = (json::from_py::<Settings>(settings)?, Port::new());
+        let is_shared = settings.is_shared;
+        let model = match model {
+            Some(model) => model.0.clone(),
+            None => Arc::new(PythonModel::new(port.clone(), settings.model_id.clone(), !is_shared)),
+        };
+        let executor = (settings.writes_code && sandbox.is_none()).then(|| PythonExecutor::new(port.clone()));
+        let mut builder = settings.builder(model, &native_tools, &port);
+        builder = with(builder, sandbox, |builder, sandbox| builder.launcher(sandbox.launcher(is_shared)));
+        builder = with(builder, executor.clone(), |builder, executor| builder.launcher(Arc::new(executor)));
+        builder = with(builder, journal, |builder, journal| builder.journal(journal.0.clone()));
+        Ok(Self { agent: Owned::new(builder.build().map_err(errors::raise)?), port, executor })
+    }
+
+    fn system_prompt(&self) -> PyResult<String> {
+        prompts::system_prompt(self.agent.settings()).map_err(errors::raise)
+    }
+
+    /// What it is told when a manager gives it `task`.
+    fn brief(&self, task: &str) -> PyResult<String> {
+        prompts::brief(self.agent.settings(), task).map_err(errors::raise)
+    }
+
+    /// What its model is told once the steps have run out.
+    fn last_call(&self, task: &str) -> PyResult<String> {
+        prompts::last_call(self.agent.settings(), task).map_err(errors::raise)
+    }
+
+    /// A job that never ends, and brings the requests of all conversations that Rust holds with this agent.
+    fn requests(&self) -> PyResult<Job> {
+        Job::on(self.port.clone(), std::future::pending::<Result<()>>())
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Agent>()
+}

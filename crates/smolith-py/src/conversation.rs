@@ -1,0 +1,241 @@
+//! The turns of a conversation, each as a job.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use pyo3::prelude::*;
+use pyo3::types::PyBytes;
+use serde::Deserialize;
+use serde_json::json;
+use smolith::internal::Listener;
+use smolith::journal::Replay;
+use smolith::memory::Step;
+use smolith::{Cancel, Event, EventKind, Json, Media, Result, Task};
+use smolith_core::prompts;
+
+use crate::agent::{Agent, Manager};
+use crate::executor::PythonExecutor;
+use crate::hooks::{PythonHooks, Wanted};
+use crate::job::Job;
+use crate::json::{self, Plain};
+use crate::port::Port;
+use crate::runtime::{Owned, lock};
+use crate::steps::{self, Edits, Shown};
+use crate::tool;
+use crate::value::Crossing;
+
+/// A memory and a sandbox that last from turn to turn.
+#[pyclass(frozen, module = "smolith._native")]
+pub struct Conversation {
+    inner: Owned<Arc<tokio::sync::Mutex<smolith::Conversation>>>,
+    shown: Arc<Mutex<Shown>>,
+    /// That of the first turn, which is the one that gets launched.
+    executor: Option<PythonExecutor>,
+}
+
+/// How a turn is to be taken.
+#[derive(Deserialize)]
+struct Turn {
+    run_id: Option<String>,
+    edits: Option<Edits>,
+    hooks: Wanted,
+    hears: Hears,
+}
+
+/// The events that Python has a use for.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Hears {
+    /// Those that show the agent at work, but not the calls that code makes.
+    Steps,
+    Calls,
+    /// Every one, of managed agents too.
+    Everything,
+}
+
+#[derive(Deserialize)]
+struct Assignment {
+    text: String,
+    media: Vec<Media>,
+    files: Vec<PathBuf>,
+    schema: Option<Json>,
+    max_steps: Option<u32>,
+}
+
+fn task(assignment: &Bound<'_, PyAny>, variables: Vec<(String, Crossing)>) -> PyResult<Task> {
+    let Assignment { text, media, files, schema, max_steps } = json::from_py(assignment)?;
+    let mut task =
+        variables.into_iter().fold(Task::new(text), |task, (name, value)| task.variable(name, value.0));
+    task = media.into_iter().fold(task, Task::media);
+    task = files.into_iter().fold(task, Task::file);
+    task = schema.into_iter().fold(task, Task::output_schema);
+    Ok(max_steps.into_iter().fold(task, Task::max_steps))
+}
+
+fn listener(port: Port, hears: Hears) -> Listener {
+    // The first event is the agent's own, and tells them from those of the agents that it manages.
+    let own_parent = OnceLock::new();
+    Arc::new(move |event: &Event| {
+        use EventKind::{Code, Prompted, RunStarted, StepStarted, Text, ToolCalled, ToolReturned, Warning};
+        if matches!(hears, Hears::Everything) {
+            port.tell("any_event", Plain(event.clone()));
+        }
+        let is_wanted = match event.kind {
+            RunStarted { .. } | StepStarted { .. } | Prompted { .. } | Warning { .. } => true,
+            Text { .. } | Code { .. } | EventKind::Retrying { .. } => true,
+            ToolCalled { .. } | ToolReturned { .. } => matches!(hears, Hears::Calls | Hears::Everything),
+            _ => false,
+        };
+        if *own_parent.get_or_init(|| event.parent.clone()) == event.parent && is_wanted {
+            port.tell("event", Plain(event.clone()));
+        }
+    })
+}
+
+impl Conversation {
+    /// A job that readies the conversation for a turn and then does `work`.
+    fn job<T>(
+        &self,
+        agent: &Agent,
+        turn: &Bound<'_, PyAny>,
+        manager: Option<&Manager>,
+        work: impl for<'a> FnOnce(&'a mut smolith::Conversation) -> smolith::BoxFuture<'a, Result<T>>
+        + Send
+        + 'static,
+    ) -> PyResult<Job>
+    where
+        T: for<'py> IntoPyObject<'py> + Send + 'static,
+    {
+        let Turn { run_id, edits, hooks: wanted, hears } = json::from_py(turn)?;
+        let (port, shown, cancel) = (agent.port.clone(), self.shown.clone(), Cancel::new());
+        self.executor.iter().for_each(|executor| executor.connect(port.clone()));
+        let (inner, stop) = (Arc::clone(&self.inner), cancel.clone());
+        let (parent, agent) = (manager.map(|manager| manager.0.clone()), smolith::Agent::clone(&agent.agent));
+        let job = Job::on(port.clone(), async move {
+            let mut conversation = inner.lock().await;
+            lock(&shown).apply(edits.unwrap_or_default(), conversation.memory_mut());
+            lock(&shown).rewind(conversation.memory().steps().len());
+            run_id.into_iter().for_each(|id| conversation.set_id(id));
+            conversation.set_agent(agent);
+            conversation.set_parent(parent);
+            conversation.cancel_on(cancel);
+            conversation.set_listener(Some(listener(port.clone(), hears)));
+            conversation.set_hooks(Some(Arc::new(PythonHooks {
+                port: port.clone(),
+                shown: shown.clone(),
+                wanted,
+            })));
+            let result = work(&mut conversation).await;
+            conversation.set_parent(None);
+            port.tell("steps", lock(&shown).update(conversation.memory()));
+            result
+        });
+        Ok(job?.stopped_by(stop))
+    }
+}
+
+#[pymethods]
+impl Conversation {
+    #[new]
+    fn new(agent: &Agent) -> Self {
+        let inner = Owned::new(Arc::new(agent.agent.conversation().into()));
+        Self { inner, shown: Arc::default(), executor: agent.executor.clone() }
+    }
+
+    /// A job whose result is an `Outcome`, as are those of `resume` and `replay`.
+    fn run(
+        &self,
+        agent: &Agent,
+        turn: &Bound<'_, PyAny>,
+        manager: Option<&Manager>,
+        assignment: &Bound<'_, PyAny>,
+        variables: Vec<(String, Crossing)>,
+    ) -> PyResult<Job> {
+        let task = task(assignment, variables)?;
+        self.job(agent, turn, manager, |conversation| {
+            Box::pin(async { conversation.run(task).await.map(Outcome) })
+        })
+    }
+
+    fn resume(&self, agent: &Agent, turn: &Bound<'_, PyAny>) -> PyResult<Job> {
+        self.job(agent, turn, None, |conversation| {
+            Box::pin(async { conversation.resume().await.map(Outcome) })
+        })
+    }
+
+    fn replay(&self, agent: &Agent, turn: &Bound<'_, PyAny>, code: bool, tools: bool) -> PyResult<Job> {
+        let replay = if tools {
+            Replay::RerunAll
+        } else if code {
+            Replay::RerunCode
+        } else {
+            Replay::Recorded
+        };
+        self.job(agent, turn, None, move |conversation| {
+            Box::pin(async move { conversation.replay(replay).await.map(Outcome) })
+        })
+    }
+
+    /// A job whose result is the record of one step.
+    fn step(
+        &self,
+        agent: &Agent,
+        turn: &Bound<'_, PyAny>,
+        number: u32,
+        variables: Vec<(String, Crossing)>,
+    ) -> PyResult<Job> {
+        let task =
+            variables.into_iter().fold(Task::new(""), |task, (name, value)| task.variable(name, value.0));
+        self.job(agent, turn, None, move |conversation| {
+            Box::pin(async move {
+                Ok(steps::record(Arc::new(Step::Action(conversation.step(task, number).await?))))
+            })
+        })
+    }
+
+    /// A job that waits for a cancelled turn to end. Its result updates a memory that holds `records`.
+    fn settle(&self, records: usize) -> PyResult<Job> {
+        let (inner, shown) = (Arc::clone(&self.inner), self.shown.clone());
+        Job::new(|_| async move {
+            let conversation = inner.lock().await;
+            let mut shown = lock(&shown);
+            shown.rewind(records);
+            Ok(shown.update(conversation.memory()))
+        })
+    }
+}
+
+/// What a turn left.
+#[pyclass(frozen, module = "smolith._native")]
+struct Outcome(smolith::Outcome);
+
+#[pymethods]
+impl Outcome {
+    fn answer(&self) -> Crossing {
+        Crossing(self.0.answer().clone())
+    }
+
+    fn summary(&self) -> Plain<Json> {
+        Plain(json!({
+            "run_id": self.0.run_id(),
+            "ending": self.0.ending(),
+            "spent": self.0.spent(),
+            "approvals": self.0.approvals(),
+            "unknown_calls": self.0.unknown_calls(),
+        }))
+    }
+
+    fn files<'py>(&self, py: Python<'py>) -> Vec<(&str, Bound<'py, PyBytes>)> {
+        self.0.files().iter().map(|file| (file.name(), PyBytes::new(py, file.data()))).collect()
+    }
+
+    /// What the manager of `agent` is told, in the form of a tool's result.
+    fn report(&self, agent: &Agent, answer: Crossing, with_steps: bool) -> tool::Returned {
+        let steps = with_steps.then(|| self.0.memory());
+        tool::result_to_py(prompts::report(agent.agent.settings(), self.0.ending(), &answer.0, steps))
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Conversation>()
+}

@@ -1,0 +1,118 @@
+//! Executors written in Python: the unsafe one, and users' own.
+
+use std::sync::{Arc, Mutex};
+
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use pyo3::prelude::*;
+use smolith::{BoxFuture, Error, ErrorKind, Media, Result, ToolError, Value};
+use smolith_core::code::{CodeOutcome, Host, Launcher, Session, Setup};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::job::Job;
+use crate::port::{DETOUR, Port};
+use crate::runtime::lock;
+use crate::value::Crossing;
+use crate::{json, tool};
+
+/// Stands for the executor of a conversation, whose runs each bring their own port.
+#[derive(Clone)]
+pub struct PythonExecutor(Arc<Mutex<Port>>);
+
+impl PythonExecutor {
+    pub fn new(port: Port) -> Self {
+        Self(Arc::new(Mutex::new(port)))
+    }
+
+    pub fn connect(&self, port: Port) {
+        *lock(&self.0) = port;
+    }
+
+    fn port(&self) -> Port {
+        lock(&self.0).clone()
+    }
+}
+
+struct Call {
+    name: String,
+    arguments: Value,
+    /// The port of the thread that makes the call, since the run's own thread may be the one running the code.
+    port: Port,
+    result: oneshot::Sender<Result<Value, ToolError>>,
+}
+
+/// Lets one step of code call tools through the loop, which approves, counts and records the calls.
+#[pyclass(frozen, module = "smolith._native")]
+struct ToolLine(mpsc::UnboundedSender<Call>);
+
+#[pymethods]
+impl ToolLine {
+    /// A job whose result is that of `NativeTool.call`.
+    fn call(&self, name: String, arguments: Crossing) -> PyResult<Job> {
+        let line = self.0.clone();
+        Job::new(|port| async move {
+            let (result, answer) = oneshot::channel();
+            let _ = line.send(Call { name, arguments: arguments.0, port, result });
+            let stopped =
+                |_| Error::new(ErrorKind::Cancelled, "The step is over, so it can call no more tools.");
+            answer.await.map(tool::result_to_py).map_err(stopped)
+        })
+    }
+}
+
+impl Launcher for PythonExecutor {
+    fn launch(&self) -> BoxFuture<'_, Result<Box<dyn Session>>> {
+        Box::pin(async { Ok(Box::new(self.clone()) as Box<dyn Session>) })
+    }
+}
+
+impl Session for PythonExecutor {
+    fn prepare(&mut self, setup: Setup) -> BoxFuture<'_, Result<()>> {
+        let variables: Vec<_> =
+            setup.variables.into_iter().map(|(name, value)| (name, Crossing(value))).collect();
+        Box::pin(async move { self.port().ask("prepare", variables, |_| Ok(())).await })
+    }
+
+    fn run<'a>(&'a mut self, code: &'a str, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
+        Box::pin(async move {
+            let (line, mut calls) = mpsc::unbounded_channel();
+            let port = self.port();
+            let mut outcome =
+                std::pin::pin!(port.ask("code", (code.to_owned(), ToolLine(line)), read_outcome));
+            let mut running = FuturesUnordered::new();
+            loop {
+                tokio::select! {
+                    Some(call) = calls.recv() => running.push(forward(call, host)),
+                    Some(forwarded) = running.next() => forwarded?,
+                    outcome = &mut outcome => {
+                        let outcome = outcome?;
+                        if !outcome.printed.is_empty() {
+                            host.printed(&outcome.printed);
+                        }
+                        return Ok(outcome);
+                    }
+                }
+            }
+        })
+    }
+}
+
+async fn forward(Call { name, arguments, port, result }: Call, host: &dyn Host) -> Result<()> {
+    let _ = result.send(DETOUR.scope(port, host.call(&name, arguments)).await?);
+    Ok(())
+}
+
+/// Reads `(value, (printed, is_final, error, charts, variables))`.
+fn read_outcome(answer: &Bound<'_, PyAny>) -> PyResult<CodeOutcome> {
+    let (value, rest): (Option<Crossing>, Bound<'_, PyAny>) = answer.extract()?;
+    let (printed, is_final, error, media, variables): (_, _, _, Vec<Media>, _) = json::from_py(&rest)?;
+    Ok(CodeOutcome {
+        printed,
+        value: value.map(|value| value.0),
+        is_final,
+        error,
+        media,
+        variables,
+        files: Vec::new(),
+    })
+}

@@ -1,0 +1,75 @@
+//! Reading and deciding on recorded runs. Every method returns a job.
+
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use smolith::Result;
+
+use crate::errors;
+use crate::job::Job;
+use crate::json::{self, Plain};
+use crate::runtime::{self, Owned};
+use crate::value::Crossing;
+
+/// A database of runs.
+#[pyclass(frozen, module = "smolith._native")]
+pub struct Journal(pub Owned<smolith::Journal>);
+
+impl Journal {
+    fn job<T, F>(&self, work: impl FnOnce(smolith::Journal) -> F) -> PyResult<Job>
+    where
+        T: for<'py> IntoPyObject<'py> + Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        Job::new(|_| work(self.0.clone()))
+    }
+}
+
+#[pymethods]
+impl Journal {
+    #[new]
+    fn new(py: Python<'_>, location: PathBuf) -> PyResult<Self> {
+        let journal = runtime::block_on(py, async { smolith::Journal::open(location) })?;
+        Ok(Self(Owned::new(journal.map_err(errors::raise)?)))
+    }
+
+    fn runs(&self) -> PyResult<Job> {
+        self.job(|journal| async move { journal.runs().await.map(Plain) })
+    }
+
+    fn run(&self, id: String) -> PyResult<Job> {
+        self.job(|journal| async move { journal.run(&id).await.map(Plain) })
+    }
+
+    fn events(&self, id: String, start: u64) -> PyResult<Job> {
+        self.job(|journal| async move { journal.events(&id, start).await.map(Plain) })
+    }
+
+    fn answer(&self, id: String) -> PyResult<Job> {
+        self.job(|journal| async move { Ok(journal.answer(&id).await?.map(Crossing)) })
+    }
+
+    fn files(&self, id: String) -> PyResult<Job> {
+        self.job(|journal| async move {
+            let files = journal.files(&id).await?;
+            Ok(files.iter().map(|file| (file.name().to_owned(), file.data().to_vec())).collect::<Vec<_>>())
+        })
+    }
+
+    fn approvals(&self, id: String) -> PyResult<Job> {
+        self.job(|journal| async move { journal.approvals(&id).await.map(Plain) })
+    }
+
+    fn decide(&self, id: String, approval: String, decision: &Bound<'_, PyAny>) -> PyResult<Job> {
+        let decision = json::from_py(decision)?;
+        self.job(|journal| async move { journal.decide(&id, &approval, decision).await })
+    }
+
+    fn delete(&self, id: String) -> PyResult<Job> {
+        self.job(|journal| async move { journal.delete(&id).await })
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Journal>()
+}

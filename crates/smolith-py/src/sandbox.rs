@@ -1,0 +1,206 @@
+//! An interpreter that a Python executor object and its agent both use.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use pyo3::prelude::*;
+use smolith::{BoxFuture, Error, ErrorKind, Result, ToolError, ToolSpec, Value};
+use smolith_core::code::{Checkpoint, CodeOutcome, Host, Launcher, Session, Setup};
+use smolith_exec::Executor;
+use tokio::sync::{MappedMutexGuard, MutexGuard};
+
+use crate::job::Job;
+use crate::port::Port;
+use crate::runtime::{self, Owned, lock};
+use crate::value::Crossing;
+use crate::{errors, json, tool};
+
+/// A cancelled run may take a moment to let go. Longer than this, the caller is a tool of the running code.
+const BUSY_AFTER: Duration = Duration::from_secs(2);
+
+/// The interpreter behind a `SandboxExecutor`.
+#[pyclass(frozen, weakref, module = "smolith._native")]
+pub struct Sandbox(Owned<Shared>);
+
+#[derive(Clone)]
+struct Shared {
+    executor: Arc<Executor>,
+    session: Arc<tokio::sync::Mutex<Option<Running>>>,
+    state: Arc<Mutex<State>>,
+}
+
+/// A name for the trait object, without which the compiler cannot prove a guard of it `Send`.
+struct Running(Box<dyn Session>);
+
+#[derive(Default)]
+struct State {
+    /// Variables from Python, each with whether the interpreter has it yet.
+    given: Vec<(String, Value, bool)>,
+    tools: Vec<Arc<ToolSpec>>,
+    imports: Vec<String>,
+    /// The names of the live variables.
+    variables: Vec<String>,
+    /// An agent has launched this interpreter, so the next launch needs another.
+    is_taken: bool,
+    is_stale: bool,
+}
+
+impl Shared {
+    /// The interpreter, started if need be and holding every variable that Python gave.
+    async fn ready(&self) -> Result<MappedMutexGuard<'_, Running>> {
+        let busy = "the executor is running code: it cannot be used from that code's own tools";
+        let waited = tokio::time::timeout(BUSY_AFTER, self.session.lock()).await;
+        let mut slot = waited.map_err(|_| Error::new(ErrorKind::Executor, busy))?;
+        if std::mem::take(&mut lock(&self.state).is_stale) {
+            *slot = None;
+        }
+        let is_new = slot.is_none();
+        let session = match slot.take() {
+            Some(session) => session,
+            None => Running(self.executor.launch().await?),
+        };
+        let mut session = MutexGuard::map(slot, |slot| slot.insert(session));
+        let setup = {
+            let State { given, tools, imports, .. } = &mut *lock(&self.state);
+            let mut variables = Vec::new();
+            for (name, value, is_sent) in given.iter_mut().filter(|(.., is_sent)| is_new || !is_sent) {
+                variables.push((name.clone(), value.clone()));
+                *is_sent = true;
+            }
+            let is_needed = !variables.is_empty() || (is_new && !tools.is_empty());
+            is_needed.then(|| Setup {
+                tools: tools.clone(),
+                imports: imports.clone(),
+                variables,
+                files: Vec::new(),
+            })
+        };
+        if let Some(setup) = setup {
+            session.0.prepare(setup).await?;
+        }
+        Ok(session)
+    }
+}
+
+impl Launcher for Shared {
+    fn launch(&self) -> BoxFuture<'_, Result<Box<dyn Session>>> {
+        Box::pin(async {
+            {
+                let mut state = lock(&self.state);
+                state.is_stale |= std::mem::replace(&mut state.is_taken, true);
+            }
+            drop(self.ready().await?);
+            Ok(Box::new(self.clone()) as Box<dyn Session>)
+        })
+    }
+}
+
+impl Session for Shared {
+    fn prepare(&mut self, setup: Setup) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async move {
+            let mut session = self.ready().await?;
+            {
+                let mut state = lock(&self.state);
+                (state.tools, state.imports) = (setup.tools.clone(), setup.imports.clone());
+                state.variables.extend(setup.variables.iter().map(|(name, _)| name.clone()));
+            }
+            session.0.prepare(setup).await
+        })
+    }
+
+    fn run<'a>(&'a mut self, code: &'a str, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
+        Box::pin(async move {
+            let outcome = self.ready().await?.0.run(code, host).await?;
+            lock(&self.state).variables.clone_from(&outcome.variables);
+            Ok(outcome)
+        })
+    }
+
+    fn checkpoint(&mut self) -> BoxFuture<'_, Result<Checkpoint>> {
+        Box::pin(async { self.ready().await?.0.checkpoint().await })
+    }
+
+    fn restore(&mut self, parts: Vec<(String, Bytes)>) -> BoxFuture<'_, Result<Vec<String>>> {
+        Box::pin(async { self.ready().await?.0.restore(parts).await })
+    }
+}
+
+/// The host of code that Python runs without an agent.
+struct PythonHost(Port);
+
+impl Host for PythonHost {
+    fn printed(&self, _text: &str) {}
+
+    fn warn(&self, text: &str) {
+        self.0.tell("warning", text.to_owned());
+    }
+
+    fn call<'a>(
+        &'a self,
+        name: &'a str,
+        arguments: Value,
+    ) -> BoxFuture<'a, Result<Result<Value, ToolError>>> {
+        Box::pin(async move { Ok(tool::call(&self.0, name, arguments).await) })
+    }
+}
+
+impl Sandbox {
+    /// What an agent launches: this interpreter, or one like it for each of `many` conversations.
+    pub fn launcher(&self, many: bool) -> Arc<dyn Launcher> {
+        if many { self.0.executor.clone() } else { Arc::new(Shared::clone(&self.0)) }
+    }
+}
+
+#[pymethods]
+impl Sandbox {
+    #[new]
+    fn new(kind: &str, options: &Bound<'_, PyAny>) -> PyResult<Self> {
+        let executor = Executor::from_options(kind, json::read(options)?).map_err(errors::raise)?;
+        let shared = Shared { executor: Arc::new(executor), session: Arc::default(), state: Arc::default() };
+        Ok(Self(Owned::new(shared)))
+    }
+
+    /// Sets a variable before the next code runs.
+    fn set_variable(&self, name: String, value: Crossing) {
+        let mut state = lock(&self.0.state);
+        state.given.retain(|(known, ..)| *known != name);
+        state.variables.push(name.clone());
+        state.given.push((name, value.0, false));
+    }
+
+    fn variables(&self) -> Vec<String> {
+        let mut names = lock(&self.0.state).variables.clone();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    /// A job whose result is `(value, printed, is_final, error)`. Without `tools`, those set before remain.
+    fn run(&self, code: String, tools: &Bound<'_, PyAny>, imports: Vec<String>) -> PyResult<Job> {
+        let tools: Option<Vec<Arc<ToolSpec>>> = json::from_py(tools)?;
+        let mut shared = Shared::clone(&self.0);
+        Job::new(|port| async move {
+            if let Some(tools) = tools {
+                shared.prepare(Setup { tools, imports, ..Setup::default() }).await?;
+            }
+            let outcome = shared.run(&code, &PythonHost(port)).await?;
+            Ok((outcome.value.map(Crossing), outcome.printed, outcome.is_final, outcome.error))
+        })
+    }
+
+    /// Stops the interpreter and forgets its variables.
+    fn close(&self) {
+        if self.0.is_inherited() {
+            return;
+        }
+        *lock(&self.0.state) = State { is_stale: true, ..State::default() };
+        if let Ok(mut slot) = self.0.session.try_lock() {
+            drop(runtime::Owned::new(slot.take()));
+        }
+    }
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_class::<Sandbox>()
+}

@@ -1,0 +1,33 @@
+//! The loop's prompts and parsers, for the Python functions that expose them.
+
+use pyo3::prelude::*;
+use smolith::ToolSpec;
+use smolith_core::prompts::{self, Templates};
+use smolith_core::reply;
+use smolith_core::settings::Style;
+
+use crate::json;
+
+#[pyfunction]
+fn default_templates(writes_code: bool) -> Vec<(&'static str, String)> {
+    let templates = Templates::new(if writes_code { Style::Code } else { Style::ToolCalling });
+    templates.iter().map(|(name, source)| (name, source.to_owned())).collect()
+}
+
+/// A tool as a prompt shows it: as a Python function if `for_code`.
+#[pyfunction]
+fn tool_prompt(spec: &Bound<'_, PyAny>, for_code: bool) -> PyResult<String> {
+    let spec: ToolSpec = json::from_py(spec)?;
+    Ok(if for_code { prompts::stub(&spec) } else { prompts::listing(&spec) })
+}
+
+#[pyfunction]
+fn find_code(text: &str, open: &str, close: &str) -> Option<String> {
+    reply::find_code(text, (open, close)).map(|found| found.code)
+}
+
+pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(default_templates, module)?)?;
+    module.add_function(wrap_pyfunction!(tool_prompt, module)?)?;
+    module.add_function(wrap_pyfunction!(find_code, module)?)
+}

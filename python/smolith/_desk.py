@@ -1,0 +1,141 @@
+"""Everything about an agent that a run changes. Runs that overlap each get their own."""
+
+from __future__ import annotations
+
+import contextvars
+import os
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from . import _native
+from ._mirror import Mirror
+from ._values import Values
+from .memory import AgentMemory, SystemPromptStep
+from .monitoring import Monitor
+
+if TYPE_CHECKING:
+    from ._agent import MultiStepAgent
+    from ._run import Run
+
+T = TypeVar("T")
+
+#: The run, by its agent's id, on whose behalf the current code is called.
+active: contextvars.ContextVar[dict[int, Run]] = contextvars.ContextVar("smolith_runs", default={})  # noqa: B039 (replaced, never changed)
+
+
+class _Memory(AgentMemory):
+    """Renders the system prompt only if it is read before a run has, which keeps agents cheap to make."""
+
+    def __init__(self, agent: MultiStepAgent) -> None:
+        self._agent = weakref.ref(agent)
+        self.steps = []
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "system_prompt":
+            raise AttributeError(name)
+        agent = self._agent()
+        self.system_prompt = SystemPromptStep(agent.system_prompt if agent else "")
+        return self.system_prompt
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "system_prompt": self.system_prompt,
+            **{name: each for name, each in vars(self).items() if name != "_agent"},
+        }
+
+
+class Desk:
+    """One conversation: its memory, its variables and its executor."""
+
+    def __init__(self, agent: MultiStepAgent) -> None:
+        self.memory: AgentMemory = _Memory(agent)
+        self.monitor = Monitor(getattr(agent, "model", None), getattr(agent, "logger", None))
+        self.state: dict[str, Any] = {}
+        self.python_executor: Any = None
+        self.task: str | None = None
+        self.step_number = 0
+        self.run_id: str | None = None
+        self.files: dict[str, bytes] = {}
+        #: The keys of `state` that came with a task, and so go at a reset.
+        self.arguments: set[str] = set()
+        #: The steps that were there before the run under way.
+        self.earlier_steps = 0
+        self.was_used = False
+        self._start_here()
+
+    def _start_here(self) -> None:
+        self._process = os.getpid()
+        self._busy = threading.Lock()
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        """Leaves the native conversation. The next run starts another from `memory`."""
+        self.conversation: _native.Conversation | None = None
+        self.connected_to: object = None
+        self.mirror = Mirror()
+        self.values = Values()
+        self.sent: dict[str, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        native = ("_busy", "conversation", "connected_to", "mirror", "values", "sent")
+        return {name: value for name, value in vars(self).items() if name not in native}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_here()
+
+    def take(self, agent: MultiStepAgent, reset: bool) -> Desk:
+        """This desk or, if another run is at it, a new one that holds nothing of that run."""
+        if self._process != os.getpid():
+            self._start_here()
+        if self._busy.acquire(blocking=False):
+            if reset:
+                self._reset()
+            return self
+        desk = Desk(agent)
+        desk._busy.acquire()
+        desk.state = {name: value for name, value in list(self.state.items()) if name not in self.arguments}
+        desk.python_executor = agent._spare_executor(self.python_executor)
+        if not reset:
+            import copy
+
+            desk.memory.steps = [copy.copy(step) for step in self.memory.steps[: self.earlier_steps]]
+        return desk
+
+    def release(self) -> None:
+        if self._busy.locked():
+            self._busy.release()
+
+    def _reset(self) -> None:
+        self.earlier_steps = 0
+        self.memory.reset()
+        self.monitor.reset()
+        self.run_id = None
+        for name in self.arguments:
+            self.state.pop(name, None)
+        self.arguments = set()
+        if self.was_used and hasattr(self.python_executor, "_forget"):
+            self.python_executor._forget()
+        self.disconnect()
+
+
+class OnDesk(Generic[T]):
+    """An attribute of an agent that is kept on the desk of the current run, or else of the latest."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, agent: Any, owner: type | None = None) -> T:
+        return self if agent is None else getattr(desk_of(agent), self._name)  # type: ignore[return-value]
+
+    def __set__(self, agent: Any, value: T) -> None:
+        setattr(desk_of(agent), self._name, value)
+
+
+def desk_of(agent: MultiStepAgent) -> Desk:
+    if (run := active.get().get(id(agent))) is not None and run.is_open:
+        return run.desk
+    if "_desk" not in vars(agent):
+        agent._desk = Desk(agent)
+    return agent._desk

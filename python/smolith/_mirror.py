@@ -1,0 +1,74 @@
+"""Keeps Rust's memory equal to the list that users see and edit."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from operator import attrgetter
+from typing import Any
+
+from ._step_wire import records_of
+from .models._wire import Wire
+
+_revision_of = attrgetter("_revision")
+
+
+class Mirror:
+    """What Rust's memory is known to hold."""
+
+    def __init__(self) -> None:
+        #: How many records it has. The answer of a turn is one, though it is no step in Python.
+        self.length = 0
+        self._revisions: list[object] = []
+        self._starts: list[int] = []
+        # A list can be edited in place, which no revision shows.
+        self._images: dict[int, list[int]] = {}
+
+    def add(self, step: Any, records: int = 1) -> None:
+        if (images := _image_ids(step)) is not None:
+            self._images[len(self._starts)] = images
+        self._revisions.append(step._revision or object())
+        self._starts.append(self.length)
+        self.length += records
+
+    def rewind(self, records: int) -> int:
+        """Forgets all but the first `records`, and returns how many steps those are."""
+        steps = bisect_left(self._starts, records)
+        self._keep(steps)
+        self.length = records
+        return steps
+
+    def _keep(self, steps: int) -> None:
+        del self._revisions[steps:], self._starts[steps:]
+        self._images = {index: images for index, images in self._images.items() if index < steps}
+
+    def edits(self, steps: list[Any]) -> tuple[int, list[Wire]] | None:
+        """How many records to keep and those to put after them, or None if `steps` is unchanged."""
+        same = self._first_change(steps)
+        if same == len(steps) == len(self._starts):
+            return None
+        changed = [(step, records_of(step)) for step in steps[same:]]
+        kept = self.length = self._starts[same] if same < len(self._starts) else self.length
+        self._keep(same)
+        for step, records in changed:
+            self.add(step, len(records))
+        return kept, [record for _, records in changed for record in records]
+
+    def _first_change(self, steps: list[Any]) -> int:
+        try:
+            revisions = list(map(_revision_of, steps))
+        except AttributeError:
+            raise TypeError("`memory.steps` may hold only instances of MemoryStep.") from None
+        same = min(len(revisions), len(self._revisions))
+        # Edits are mostly near the end, so the search starts there and doubles its stride.
+        stride = 1
+        while revisions[:same] != self._revisions[:same]:
+            same, stride = max(0, same - stride), stride * 2
+        while revisions[same : same + 1] == self._revisions[same : same + 1] != []:
+            same += 1
+        moved = (index for index, images in self._images.items() if index < same and _image_ids(steps[index]) != images)
+        return next(moved, same)
+
+
+def _image_ids(step: Any) -> list[int] | None:
+    images = vars(step).get("observations_images", vars(step).get("task_images"))
+    return None if images is None else list(map(id, images))

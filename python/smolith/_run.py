@@ -1,0 +1,244 @@
+"""One run of an agent, from taking a desk to giving it back, on a thread or on a loop."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import time
+import weakref
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
+from typing import TYPE_CHECKING, Any
+
+from . import _blueprint, _desk, _native, _pump, _scope
+from ._console import Styled
+from ._errors import AgentError, interrupted
+from ._hooks import Hooks
+from ._requests import commission
+from ._scribe import Scribe
+from ._values import LiveValues, Values
+from .agent_types import handle_agent_output_types
+from .memory import FinalAnswerStep
+
+if TYPE_CHECKING:
+    from ._agent import MultiStepAgent
+
+#: Makes the job, given the run and how its turn is to be taken.
+Start = Callable[["Run", dict[str, Any]], _native.Job]
+
+_runs: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
+
+
+def runs_of(agent: MultiStepAgent) -> list[Run]:
+    """The agent's runs that have not ended."""
+    return [run for reference in _runs.valuerefs() if (run := reference()) is not None and run.agent is agent]
+
+
+class Run:
+    """Iterate over `items` or `async_items`, and then read `outcome` and `answer`."""
+
+    desk: _desk.Desk
+    native: _native.Agent
+    conversation: _native.Conversation
+    values: Values
+    hooks: Hooks
+    scribe: Scribe
+
+    def __init__(
+        self,
+        agent: MultiStepAgent,
+        start: Start,
+        *,
+        reset: bool,
+        is_streamed: bool = False,
+        run_id: str | None = None,
+        output_type: Any = None,
+        on_event: Callable[[dict[str, Any]], object] | None = None,
+        is_one_step: bool = False,
+    ) -> None:
+        self.agent, self.is_streamed, self.output_type, self.on_event = agent, is_streamed, output_type, on_event
+        self._start, self._reset, self._run_id = start, reset, run_id
+        #: Whether starting converts enough data to hold up a loop.
+        self.is_heavy = False
+        self._is_one_step = is_one_step
+        self.commission = commission.get()
+        self.is_open = False
+        self.started = time.time()
+        self.outcome: Any = None
+        self.answer: Any = None
+        self.steps: list[Any] = []
+        self._pump: _pump.Pump | None = None
+        self._stopped_by: BaseException | None = None
+        self._last_loader: tuple[Any, Callable[[], Any]] | None = None
+        _runs[id(self)] = self
+
+    def cancel(self, reason: BaseException | None = None) -> None:
+        """Ends the run with this exception. Any thread may call this."""
+        self._stopped_by = self._stopped_by or reason or interrupted()
+        if (pump := self._pump) is not None:
+            pump.cancel()
+
+    def items(self) -> Generator[Any, None, None]:
+        with self._at_desk():
+            pump = self._open()
+            try:
+                with contextlib.closing(pump.news()) as news:
+                    for kind, payload in news:
+                        yield from self.scribe.hear(kind, payload)
+            except BaseException:
+                with _scope.shielded():
+                    self.scribe.update(_pump.wait(self.conversation.settle(self.desk.mirror.length)))
+                raise
+            last = self._conclude(pump.result)
+        yield from last
+
+    async def async_items(self) -> AsyncGenerator[Any, None]:
+        with self._at_desk():
+            pump = await _scope.off_loop(self._open) if self.is_heavy else self._open()
+            try:
+                async with contextlib.aclosing(pump.async_news()) as news:
+                    async for kind, payload in news:
+                        for item in self.scribe.hear(kind, payload):
+                            yield item
+            except BaseException:
+                if _scope.running_loop() is not None:
+                    with _scope.shielded():
+                        self.scribe.update(await _pump.wait_async(self.conversation.settle(self.desk.mirror.length)))
+                raise
+            is_heavy = not self._is_one_step and type(pump.result.answer()) is _native.Encoded
+            last = (
+                await _scope.off_loop(lambda: self._conclude(pump.result)) if is_heavy else self._conclude(pump.result)
+            )
+        for item in last:
+            yield item
+
+    @contextlib.contextmanager
+    def _at_desk(self) -> Iterator[None]:
+        agent = self.agent
+        _desk.desk_of(agent)
+        self.desk = agent._desk = agent._desk.take(agent, self._reset)
+        self.is_open = True
+        try:
+            yield
+        except AgentError as error:
+            if self._stopped_by is not None and error.kind == "cancelled":
+                raise self._stopped_by from None
+            raise
+        finally:
+            self.is_open = False
+            _runs.pop(id(self), None)
+            agent._desk = self.desk
+            self.desk.release()
+            # These point back here. Without them, dropping the agent stops its sandbox at once.
+            for name in ("hooks", "scribe", "conversation"):
+                vars(self).pop(name, None)
+            self._pump = self._last_loader = None
+
+    def _open(self) -> _pump.Pump:
+        agent, desk = self.agent, self.desk
+        executor = desk.python_executor if agent._writes_code else None
+        sandbox = executor._sandbox if hasattr(executor, "_sandbox") and executor._is_native() else None  # type: ignore[union-attr]
+        if desk.connected_to is not (sandbox or executor) or desk.conversation is None:
+            desk.disconnect()
+            desk.connected_to = sandbox or executor
+            if executor is not None and sandbox is None:
+                desk.values = LiveValues()
+        self.values = executor._values if sandbox else desk.values  # type: ignore[union-attr]
+        desk.was_used, desk.earlier_steps = True, len(desk.memory.steps)
+
+        approver = agent._approver() or (self.commission and self.commission.approver)
+        self.native = _blueprint.build(agent, executor, sandbox, approver=approver)
+        self.conversation = desk.conversation = desk.conversation or _native.Conversation(self.native)
+        toolbox = agent._toolbox(_blueprint.callables_of(agent, executor), self.values)
+        toolbox.keeps_results = self.is_streamed and not agent._writes_code
+        self.scribe, self.hooks = Scribe(self), Hooks(self, toolbox, approver)
+        if isinstance(self.values, LiveValues):
+            from ._code_runner import CodeRunner
+
+            self.hooks.runner = CodeRunner(executor, {**toolbox.tools, **agent.managed_agents}, self.hooks)
+        elif sandbox is not None:
+            executor._tools = {**agent.tools, **agent.managed_agents}  # type: ignore[union-attr]
+
+        wanted = self.hooks.wanted()
+        hears = "everything" if self.on_event else "steps" if agent._writes_code else "calls"
+        try:
+            turn = {
+                "run_id": self._run_id,
+                "edits": self.scribe.edits(self._is_one_step),
+                "hooks": wanted,
+                "hears": hears,
+            }
+            job = self._start(self, turn)
+        except BaseException:
+            desk.disconnect()
+            raise
+        # In these cases the loop must go on while the caller's thread is busy.
+        if self.hooks.runner or wanted["take_step"] or (agent.budget and agent.budget.seconds is not None):
+            job.spawn()
+        self._pump = _pump.Pump(job, self.hooks)
+        if self._stopped_by is not None:
+            self._pump.cancel()
+        return self._pump
+
+    def variables(self, arguments: dict[str, Any]) -> list[tuple[str, Any]]:
+        """The task's own arguments, and whatever else in `state` the code does not have yet."""
+        desk = self.desk
+        desk.arguments |= arguments.keys()
+        desk.state.update(arguments)
+        new = {
+            name: each
+            for name, each in desk.state.items()
+            if name in arguments or desk.sent.get(name, self) is not each
+        }
+        desk.sent.update(new)
+        if self.hooks.runner:
+            self.hooks.runner.given = new
+        return [(name, self.values.dump(value)) for name, value in new.items()]
+
+    def loader_of(self, encoded: Any) -> Callable[[], Any]:
+        """A function that decodes a value. An answer crosses several times, but is decoded once."""
+        if type(encoded) is not _native.Encoded:
+            return lambda: encoded
+        if self._last_loader is None or self._last_loader[0].identity() != encoded.identity():
+            self._last_loader = (encoded, functools.cache(functools.partial(self.values.load_or_describe, encoded)))
+        return self._last_loader[1]
+
+    def answer_reader(self, encoded: Any, is_best_effort: bool = False) -> Callable[[], Any]:
+        """A function that gives the answer as the caller gets it."""
+        load, output_type = self.loader_of(encoded), self.output_type
+        state = {} if self.agent._writes_code else self.desk.state
+
+        def read() -> Any:
+            answer = load()
+            answer = state.get(answer, answer) if type(answer) is str else answer
+            if output_type is None:
+                return answer
+            from ._output_types import instance_of
+
+            try:
+                return instance_of(output_type, answer)
+            except (TypeError, ValueError):
+                if is_best_effort:
+                    return answer
+                raise
+
+        return read
+
+    def read_answer(self, encoded: Any) -> Any:
+        return self.answer_reader(encoded)()
+
+    def _conclude(self, outcome: Any) -> list[Any]:
+        """Notes how the run ended, and returns the last items of its stream."""
+        if self._is_one_step:
+            step = self.scribe.step_of(outcome[0], outcome[1], is_new=True)
+            self.answer = step, list(self.scribe.outputs_of(step))
+            return []
+        self.outcome, self.summary = outcome, outcome.summary()
+        self.steps, self.lacks_usage = list(self.desk.memory.steps), self.scribe.lacks_usage
+        self.files = self.desk.files = dict(outcome.files())
+        if self.summary["ending"] not in ("answered", "out_of_steps"):
+            return []
+        read = self.answer_reader(outcome.answer(), self.summary["ending"] == "out_of_steps")
+        final = self.scribe.final or FinalAnswerStep(handle_agent_output_types(read()))
+        self.answer = final.output
+        self.agent.logger.log(Styled(("Final answer: ", outcome.answer()), "green"))
+        return [final]

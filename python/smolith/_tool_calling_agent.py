@@ -1,0 +1,92 @@
+"""The agent that acts by calling its tools with JSON arguments."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from . import _native, _scope
+from ._agent import MultiStepAgent
+from ._blueprint import overrides
+from ._errors import AgentToolExecutionError
+from ._media import is_image
+from ._prompts import PromptTemplates
+from ._toolbox import Toolbox
+from ._values import Values
+from .agent_types import AgentAudio, handle_agent_output_types
+from .models import Model
+from .tools import Tool
+
+
+class ToolCallingAgent(MultiStepAgent):
+    """An agent whose actions are the model's own tool calls. See `MultiStepAgent` for other arguments.
+
+    Args:
+        stream_outputs: Streams the model's replies.
+        max_tool_threads: How many calls of one step run at once.
+    """
+
+    def __init__(
+        self,
+        tools: list[Tool],
+        model: Model,
+        prompt_templates: PromptTemplates | None = None,
+        planning_interval: int | None = None,
+        stream_outputs: bool = False,
+        max_tool_threads: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.max_tool_threads = max_tool_threads
+        super().__init__(tools, model, prompt_templates, planning_interval=planning_interval, **kwargs)
+        self._set_streaming(stream_outputs)
+
+    @property
+    def tools_and_managed_agents(self) -> list[Any]:
+        return [*self.tools.values(), *self.managed_agents.values()]
+
+    def execute_tool_call(self, tool_name: str, arguments: dict[str, Any] | str) -> Any:
+        """Calls a tool or a managed agent. An argument that names something in `state` stands for it."""
+        known = {**self.tools, **self.managed_agents}
+        if tool_name not in known:
+            raise AgentToolExecutionError(f"There is no tool {tool_name!r}. The tools are: {', '.join(known)}.")
+        try:
+            if isinstance(arguments, dict):
+                return _scope.resolve(known[tool_name](**_named_in(self.state, arguments)))
+            return _scope.resolve(known[tool_name](arguments))
+        except Exception as error:
+            raise AgentToolExecutionError(f"{tool_name} failed: {type(error).__name__}: {error}") from error
+
+    def _own_settings(self) -> dict[str, Any]:
+        return {"writes_code": False, "max_parallel_calls": self.max_tool_threads}
+
+    def _calls_tools_itself(self) -> bool:
+        return overrides(self, "execute_tool_call")
+
+    def _toolbox(self, tools: dict[str, Any], values: Values) -> Toolbox:
+        toolbox = _NamingToolbox(tools, values)
+        toolbox.state = self.state
+        toolbox.execute = self.execute_tool_call if self._calls_tools_itself() else None
+        return toolbox
+
+
+class _NamingToolbox(Toolbox):
+    """JSON cannot carry an image or a data frame, so the model passes such things by their names in `state`."""
+
+    state: dict[str, Any]
+
+    async def run(self, name: str, arguments: dict[str, Any]) -> Any:
+        if self.execute is not None:
+            return await _scope.call(self.execute, name, arguments)
+        return await super().run(name, _named_in(self.state, arguments))
+
+    def dump(self, name: str, result: Any) -> Any:
+        encoded = super().dump(name, result)
+        if name == "final_answer" or not (is_image(result) or isinstance(result, AgentAudio)):
+            return encoded
+        label = "audio.mp3" if isinstance(result, AgentAudio) else "image.png"
+        self.state[label] = handle_agent_output_types(result)
+        form = {**encoded.form(), "text": f"{encoded}, kept as {label!r}: pass that name to use it"}
+        return _native.Encoded(form, [bytes(each) for each in encoded.buffers()])
+
+
+def _named_in(state: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: state.get(each, each) if type(each) is str else each for name, each in arguments.items()}

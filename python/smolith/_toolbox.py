@@ -1,0 +1,82 @@
+"""Calls the Python tools that Rust asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from . import _scope
+from ._values import Values
+from .agent_types import handle_agent_output_types
+from .tools import Tool
+
+#: The tool through which code reaches the methods that a host object exposes.
+METHOD_TOOL = "_call_method"
+
+
+class Toolbox:
+    """Some tools by name, with the codec for their arguments and results."""
+
+    def __init__(self, tools: Mapping[str, Any], values: Values) -> None:
+        self.tools = tools
+        self.values = values
+        #: Takes every call, for an agent that overrides how tools are called.
+        self.execute: Callable[[str, Any], Any] | None = None
+        self.keeps_results = False
+        self._results: dict[str, list[Any]] = {}
+        #: For code in this process, where to leave each exception so that the code can catch that very one.
+        self.raised: dict[tuple[str, str], Exception] | None = None
+
+    def is_async(self, name: str) -> bool:
+        tool = self.tools.get(name)
+        return _scope.is_async(getattr(tool, "forward", tool))
+
+    async def call(self, name: str, arguments: Any) -> tuple[Any, tuple[str, str] | None]:
+        """The result and None, or None and the name and message of the exception, which the model is told."""
+        try:
+            result = await self.run(name, await _scope.convert(self.values.load_arguments, arguments))
+            return await _scope.convert(lambda each: self.dump(name, each), result), None
+        except Exception as error:
+            failure = failure_of(error)
+            if self.raised is not None:
+                self.raised[failure] = error
+            return None, failure
+
+    def dump(self, name: str, result: Any) -> Any:
+        encoded = self.values.dump(result)
+        if self.keeps_results:
+            self._results.setdefault(name, []).append(result)
+        return encoded
+
+    def take_result(self, name: str, default: Any) -> Any:
+        """The object behind the oldest result of this tool that the run's stream has yet to hand out."""
+        results = self._results.get(name)
+        return results.pop(0) if results else default
+
+    async def run(self, name: str, arguments: dict[str, Any]) -> Any:
+        if name == METHOD_TOOL:
+            return await _scope.call(self.values.objects.call, **arguments)
+        tool = self.tools[name]
+        if type(tool).__call__ is Tool.__call__ and self.is_async(name):
+            # Awaited as it is, so that on a loop it needs no thread.
+            if not tool.is_initialized:
+                await _scope.call(tool._prepare)
+            result = await _scope.call(tool.forward, **arguments)
+        else:
+            result = await _scope.call(tool, **arguments)
+        if result is not None and getattr(tool, "output_type", None) in ("image", "audio"):
+            return handle_agent_output_types(result, tool.output_type)
+        return result
+
+    async def needs_approval(self, name: str, arguments: Any) -> bool:
+        """A rule that fails asks the user."""
+        try:
+            return bool(await _scope.call(self.tools[name].needs_approval, **self.values.load_arguments(arguments)))
+        except Exception:
+            return True
+
+
+def failure_of(error: Exception) -> tuple[str, str]:
+    """The name of the nearest built-in class, by which code can catch the exception, and what the model is told."""
+    kind = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
+    return kind.__name__, str(error) if kind is type(error) else f"{type(error).__name__}: {error}"

@@ -1,0 +1,59 @@
+"""The agents, their prompt templates and their results."""
+
+from ._agent import MultiStepAgent
+from ._code_agent import CodeAgent
+from ._prompts import (
+    EMPTY_PROMPT_TEMPLATES,
+    FinalAnswerPromptTemplate,
+    ManagedAgentPromptTemplate,
+    PlanningPromptTemplate,
+    PromptTemplates,
+)
+from ._results import ActionOutput, RunResult, ToolOutput
+from ._tool_calling_agent import ToolCallingAgent
+from .memory import (
+    ActionStep,
+    AgentMemory,
+    FinalAnswerStep,
+    MemoryStep,
+    PlanningStep,
+    SystemPromptStep,
+    TaskStep,
+    ToolCall,
+)
+from .models import ChatMessage, ChatMessageStreamDelta, MessageRole
+from .monitoring import AgentLogger, LogLevel
+from .utils import AgentError, AgentGenerationError, AgentMaxStepsError
+
+AGENT_REGISTRY = {"CodeAgent": CodeAgent, "ToolCallingAgent": ToolCallingAgent}
+
+__all__ = [
+    "AGENT_REGISTRY",
+    "EMPTY_PROMPT_TEMPLATES",
+    "ActionOutput",
+    "ActionStep",
+    "AgentError",
+    "AgentGenerationError",
+    "AgentLogger",
+    "AgentMaxStepsError",
+    "AgentMemory",
+    "ChatMessage",
+    "ChatMessageStreamDelta",
+    "CodeAgent",
+    "FinalAnswerPromptTemplate",
+    "FinalAnswerStep",
+    "LogLevel",
+    "ManagedAgentPromptTemplate",
+    "MemoryStep",
+    "MessageRole",
+    "MultiStepAgent",
+    "PlanningPromptTemplate",
+    "PlanningStep",
+    "PromptTemplates",
+    "RunResult",
+    "SystemPromptStep",
+    "TaskStep",
+    "ToolCall",
+    "ToolCallingAgent",
+    "ToolOutput",
+]
