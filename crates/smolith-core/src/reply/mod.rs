@@ -9,7 +9,7 @@ pub use code::{CodeReply, find_code};
 pub use python::string_length;
 
 /// The tags around what a model thinks before it replies.
-const REASONING_TAGS: [(&str, &str); 4] = [
+pub const REASONING_TAGS: [(&str, &str); 4] = [
     ("<think>", "</think>"),
     ("<thinking>", "</thinking>"),
     ("<reasoning>", "</reasoning>"),

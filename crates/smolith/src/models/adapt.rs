@@ -13,11 +13,15 @@ use crate::{Json, Media, ToolSpec};
 
 const MEDIA_KINDS: [&str; 4] = ["image", "audio", "video", "application"];
 
+/// In base64, a larger video is over the limit that providers set on a request.
+const MAX_VIDEO_BYTES: usize = 14 << 20;
+
 /// Everything besides its messages that decides how a turn is written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Style {
     pub protocol: Protocol,
     pub needs_reasoning: bool,
+    pub results_alone: bool,
     calls_as_text: bool,
     unsigned: bool,
     refused_media: [bool; MEDIA_KINDS.len()],
@@ -31,6 +35,7 @@ impl Style {
         Self {
             protocol,
             needs_reasoning: has(Quirk::NeedsReasoning),
+            results_alone: has(Quirk::ResultsAlone),
             calls_as_text,
             unsigned: rewritten || has(Quirk::NoReasoning) || has(Quirk::StaleSignatures),
             refused_media: MEDIA_KINDS.map(|kind| has(Quirk::NoMedia(kind)) || has(Quirk::BadMedia(kind))),
@@ -105,8 +110,11 @@ async fn adapt(part: &Part, ask: &Ask<'_>, progress: OnProgress<'_>) -> Vec<Part
 async fn adapt_media(media: &Media, ask: &Ask<'_>, progress: OnProgress<'_>) -> Vec<Part> {
     let mime = usual_mime(media.mime());
     let takes = |mime| ask.style.takes(mime);
+    let too_long = mime.starts_with("video") && media.data().len() > MAX_VIDEO_BYTES;
     let converted = match mime.split('/').next() {
-        _ if takes(&mime) => return vec![Part::Media(Media::new(mime.clone(), media.data().to_vec()))],
+        _ if takes(&mime) && !too_long => {
+            return vec![Part::Media(Media::new(mime.clone(), media.data().to_vec()))];
+        }
         Some("video") if takes("image/jpeg") => ffmpeg::frames(media).await,
         Some("image") if takes("image/png") => ffmpeg::png(media).await,
         Some("audio") if takes("audio/wav") => ffmpeg::wav(media).await,

@@ -14,8 +14,8 @@ use super::fault::Fault;
 use super::history::History;
 use super::quirks::Quirk;
 use super::transport::Exchange;
-use super::{ApiModelBuilder, Fields, OnProgress, Part, Progress, Reply, Request, lock};
-use crate::{BoxFuture, Json, Model, Result, Usage};
+use super::{ApiModelBuilder, Fields, OnProgress, Progress, Reply, Request, lock};
+use crate::{BoxFuture, Json, Model, Result};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(30);
 /// A server that asks for a longer wait gets none: the user is told instead.
@@ -55,7 +55,7 @@ impl ApiModel {
     }
 
     pub(super) fn assemble(endpoint: Endpoint, spacing: Option<Duration>, builder: ApiModelBuilder) -> Self {
-        let known = if endpoint.provider.name == "deepseek" { vec![Quirk::NeedsReasoning] } else { vec![] };
+        let known = Quirk::documented(endpoint.provider.name).into_iter().collect();
         let shared = Shared {
             endpoint,
             connections: Connections::default(),
@@ -91,80 +91,63 @@ impl ApiModel {
         let pool = connections.pool(endpoint.uses_tls())?;
         let mut quirks = Vec::new();
         let mut failures = 0;
-        let mut wasted: Option<Usage> = None;
         loop {
-            let (outcome, quirk) = {
+            self.shared.keep_pace().await;
+            let fault = {
                 // Waiting comes first, so that a queued request holds no body and uses what others learn.
                 let _slot = pool.slots.acquire().await;
-                self.shared.keep_pace().await;
-                add_new(&mut quirks, &lock(&self.shared.quirks));
+                add_new(&mut quirks, lock(&self.shared.quirks).iter().copied());
                 let ask = Ask::new(endpoint, request, &self.settings, &quirks);
-                let outcome = Box::pin(self.shared.attempt(&ask, &pool, progress)).await;
-                let quirk = self.diagnose(&outcome, &ask, progress);
-                (outcome, quirk)
-            };
-            match (outcome, quirk) {
-                (outcome, Some(quirk)) => {
-                    wasted = outcome.ok().and_then(|reply| reply.usage).or(wasted);
-                    quirks.push(quirk);
-                }
-                (Ok(mut reply), None) => {
-                    // Only success shows that the refusals were understood.
-                    quirks.retain(|quirk| quirk.lasts());
-                    add_new(&mut lock(&self.shared.quirks), &quirks);
-                    if let (Some(usage), Some(wasted)) = (&mut reply.usage, wasted) {
-                        *usage += wasted;
+                let fault = match Box::pin(self.shared.attempt(&ask, &pool, progress)).await {
+                    Ok(reply) => {
+                        // Only success shows that the refusals were understood.
+                        let lasting = quirks.iter().copied().filter(|quirk| quirk.lasts());
+                        add_new(&mut lock(&self.shared.quirks), lasting.chain(Quirk::shown_by(&reply, &ask)));
+                        return Ok(reply);
                     }
-                    return Ok(reply);
+                    Err(fault) => fault,
+                };
+                if let Some(quirk) = Quirk::behind(&fault, &ask) {
+                    self.announce(quirk, &fault, progress);
+                    quirks.push(quirk);
+                    continue;
                 }
-                (Err(fault), None) => {
-                    failures += 1;
-                    let Some(wait) = self.shared.backoff(&fault, failures) else {
-                        return Err(fault.into_error(endpoint, failures));
-                    };
-                    let (why, retries) = (fault.summary(endpoint), self.shared.retries);
-                    progress(Progress::Retry(format!("{why} (retry {failures} of {retries} in {wait:.1?})")));
-                    sleep(wait).await;
-                }
-            }
+                fault
+            };
+            failures += 1;
+            let Some(wait) = self.shared.backoff(&fault, failures) else {
+                return Err(fault.into_error(endpoint, failures));
+            };
+            let (why, retries) = (fault.summary(endpoint), self.shared.retries);
+            progress(Progress::Retry(format!("{why} (retry {failures} of {retries} in {wait:.1?})")));
+            sleep(wait).await;
         }
     }
 
-    /// Finds what to do differently, and tells the user if it matters to them.
-    fn diagnose(&self, outcome: &Result<Reply, Fault>, ask: &Ask, progress: OnProgress) -> Option<Quirk> {
-        let fault = match outcome {
-            Ok(reply) if ask.sends("stop") && stopped_while_reasoning(reply) => {
-                progress(Progress::Retry("the server stopped the model in its reasoning".into()));
-                return Some(Quirk::Without("stop"));
-            }
-            Ok(_) => return None,
-            Err(fault) => fault,
-        };
-        let quirk = Quirk::behind(fault, ask)?;
+    /// Tells the user of a change to the request, if it is one that they may notice.
+    fn announce(&self, quirk: Quirk, fault: &Fault, progress: OnProgress) {
         let change = match quirk {
             Quirk::Without(field) if self.settings.contains_key(field) => format!("without {field}"),
             Quirk::NoTools => "with the tools described in text".into(),
             Quirk::BadMedia(kind) => format!("without the {kind} files"),
-            _ => return Some(quirk),
+            _ => return,
         };
-        let (name, why) = (ask.endpoint.name(), fault.summary(ask.endpoint));
+        let (name, why) = (self.shared.endpoint.name(), fault.summary(&self.shared.endpoint));
         progress(Progress::Warning(format!("{name} rejected the request ({why}); going on {change}")));
-        Some(quirk)
     }
 }
 
 impl Shared {
     async fn attempt(&self, ask: &Ask<'_>, pool: &Pool, progress: OnProgress<'_>) -> Result<Reply, Fault> {
         let dialect = ask.dialect();
-        let mut request =
-            reqwest::Request::new(reqwest::Method::POST, self.endpoint.url(&dialect.route(ask)));
-        *request.headers_mut() = self.endpoint.headers.clone();
-        *request.body_mut() = Some(self.history.body(ask, progress).await.into());
-
+        let body = self.history.body(ask, progress).await;
+        let request = pool.client.post(self.endpoint.url(&dialect.route(ask)));
+        let request = request.headers(self.endpoint.headers.clone()).body(body).build()?;
         #[cfg(feature = "bedrock")]
-        if let Some(signer) = &self.endpoint.signer {
-            signer.sign(&mut request).await?;
-        }
+        let request = match &self.endpoint.signer {
+            Some(signer) => signer.sign(request).await?,
+            None => request,
+        };
 
         let draft = Draft::new(ask, progress);
         let mut exchange = Exchange { dialect, streamed: ask.stream, timeout: self.timeout, draft };
@@ -193,16 +176,10 @@ impl Shared {
     }
 }
 
-/// Some servers look for stops in reasoning too, where a draft of the code ends the whole reply.
-fn stopped_while_reasoning(reply: &Reply) -> bool {
-    let parts = &reply.message.parts;
-    !reply.truncated && !parts.is_empty() && parts.iter().all(|part| matches!(part, Part::Reasoning(_)))
-}
-
-fn add_new(quirks: &mut Vec<Quirk>, more: &[Quirk]) {
+fn add_new(quirks: &mut Vec<Quirk>, more: impl Iterator<Item = Quirk>) {
     for quirk in more {
-        if !quirks.contains(quirk) {
-            quirks.push(*quirk);
+        if !quirks.contains(&quirk) {
+            quirks.push(quirk);
         }
     }
 }

@@ -133,7 +133,7 @@ impl<'a> Ask<'a> {
             "stream" => self.stream,
             "stream_options" => self.stream && protocol == Protocol::Chat,
             "include" => protocol == Protocol::Responses,
-            "cache_control" => true,
+            "cache_control" => !matches!(protocol, Protocol::Gemini | Protocol::Responses),
             _ => false,
         };
         self.allows(field) && (ours || self.settings.contains_key(field))

@@ -133,6 +133,7 @@ impl<'a> Draft<'a> {
 
     /// Records why the model stopped. Usage may still follow.
     pub fn end(&mut self, ending: Ending) {
+        self.changes += usize::from(self.ending.is_none());
         if matches!(self.ending, None | Some(Ending::Complete)) {
             self.ending = Some(ending);
         }
@@ -184,7 +185,11 @@ impl<'a> Draft<'a> {
         let mut ids = HashSet::new();
         let places = self.parts.iter_mut().filter(|part| matches!(part, Part::ToolCall(_)));
         for (place, mut call) in places.zip(self.calls.drain(..)) {
-            if call.id.is_empty() || !ids.insert(call.id.clone()) {
+            let mut earlier = self.ask.turns.iter().flat_map(|message| message.tool_calls());
+            if call.id.is_empty()
+                || earlier.any(|earlier| earlier.id == call.id)
+                || !ids.insert(call.id.clone())
+            {
                 // Nine letters or digits is the one form that every provider takes.
                 call.id = std::iter::repeat_with(fastrand::alphanumeric).take(9).collect();
             }

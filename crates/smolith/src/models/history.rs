@@ -96,8 +96,14 @@ fn side(message: &Message) -> Role {
 }
 
 async fn encode(turn: Turn<'_>, ask: &Ask<'_>, progress: OnProgress<'_>) -> Bytes {
-    let parts: Vec<Part> = adapt::turn(turn, ask, progress).await;
-    join(&ask.dialect().turn(turn.first().map_or(Role::User, |first| side(first)), &parts, ask))
+    let (dialect, parts) = (ask.dialect(), adapt::turn(turn, ask, progress).await);
+    let (results, words) = parts.split_at(parts.partition_point(|part| matches!(part, Part::ToolResult(_))));
+    if ask.style.results_alone && !results.is_empty() && !words.is_empty() {
+        let filler = [Part::Text("Noted.".into())];
+        let turns = [(Role::User, results), (Role::Assistant, &filler), (Role::User, words)];
+        return join(&turns.map(|(role, parts)| dialect.turn(role, parts, ask)).concat());
+    }
+    join(&dialect.turn(turn.first().map_or(Role::User, |first| side(first)), &parts, ask))
 }
 
 fn join(items: &[Json]) -> Bytes {

@@ -90,7 +90,7 @@ static PROVIDERS: &[Provider] = &[
         .suggests("openrouter/auto"),
     Provider::new("deepseek", Chat, "https://api.deepseek.com")
         .reads(&["DEEPSEEK_API_KEY"], &["DEEPSEEK_API_BASE"])
-        .suggests("deepseek-chat"),
+        .suggests("deepseek-v4-pro"),
     Provider::new("groq", Chat, "https://api.groq.com/openai/v1")
         .reads(&["GROQ_API_KEY"], &["GROQ_API_BASE"])
         .suggests("openai/gpt-oss-120b"),
@@ -103,7 +103,7 @@ static PROVIDERS: &[Provider] = &[
         .suggests("openai/gpt-oss-120b"),
     Provider::new("xai", Chat, "https://api.x.ai/v1")
         .reads(&["XAI_API_KEY"], &["XAI_API_BASE"])
-        .suggests("grok-4"),
+        .suggests("grok-4.7"),
     Provider::new("huggingface", Chat, "https://router.huggingface.co/v1")
         .also(&["hf"])
         .reads(&["HF_TOKEN", "HUGGINGFACE_API_KEY", "HUGGING_FACE_HUB_TOKEN"], &["HUGGINGFACE_API_BASE"])

@@ -3,6 +3,7 @@
 use super::ask::{Ask, Choice};
 use super::dialect::Protocol;
 use super::fault::{Cause, Fault};
+use super::{Part, Reply};
 
 /// Fields that a request can do without, each with the names that providers have for it.
 const OPTIONAL: &[(&str, &[&str])] = &[
@@ -72,6 +73,8 @@ pub(super) enum Quirk {
     NoReasoning,
     /// The signatures in this conversation no longer fit it.
     StaleSignatures,
+    /// The user may not speak right after the results of calls.
+    ResultsAlone,
     NeedsResponses,
 }
 
@@ -79,6 +82,26 @@ impl Quirk {
     /// Whether it holds for the model, not only for the conversation at hand.
     pub fn lasts(self) -> bool {
         !matches!(self, Self::BadMedia(_) | Self::StaleSignatures)
+    }
+
+    /// What holds for all of a provider's models.
+    pub fn documented(provider: &str) -> Option<Self> {
+        match provider {
+            "deepseek" => Some(Self::NeedsReasoning),
+            "mistral" => Some(Self::ResultsAlone),
+            _ => None,
+        }
+    }
+
+    /// A server that cannot tell reasoning from the reply would stop at a draft of the code, so it is told no stops.
+    pub fn shown_by(reply: &Reply, ask: &Ask) -> Option<Self> {
+        let parts = &reply.message.parts;
+        let inline =
+            parts.iter().any(|part| matches!(part, Part::Reasoning(reasoning) if reasoning.native.is_none()));
+        let only_reasoned = !parts.is_empty()
+            && !reply.truncated
+            && parts.iter().all(|part| matches!(part, Part::Reasoning(_)));
+        (ask.style.protocol == Protocol::Chat && (inline || only_reasoned)).then_some(Self::Without("stop"))
     }
 
     /// What to change about `ask` so that the server may take it.
@@ -111,7 +134,8 @@ impl Quirk {
         let first = [
             (chat && says(&["v1/responses", "responses api"]), Self::NeedsResponses),
             (limit, Self::OtherLimit),
-            (has_tools && ask.choice == Choice::Required && says(CHOICE), Self::NoForcedCall),
+            (says(&["after role 'tool'", "in the same turn"]), Self::ResultsAlone),
+            (has_tools && ask.choice != Choice::None && says(CHOICE), Self::NoForcedCall),
             (has_tools && ask.choice == Choice::None && says(CHOICE), Self::NoCallBan),
         ];
         let fields =

@@ -1,8 +1,8 @@
 //! Finds the reply proper in what a model writes: after inline reasoning, and before the first stop.
 
-use super::{OnProgress, Progress};
+use smolith_core::reply::REASONING_TAGS as TAGS;
 
-const TAGS: [(&str, &str); 2] = [("<think>", "</think>"), ("<thinking>", "</thinking>")];
+use super::{OnProgress, Progress};
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Split<'a> {
@@ -39,12 +39,15 @@ fn opening_tag(written: &str) -> Option<(usize, &'static str)> {
     TAGS.into_iter().find_map(inside)
 }
 
-/// Some chat templates open the reasoning themselves. A tag within a line is only being talked about.
+/// Some chat templates open the reasoning themselves. A tag within a line or within code is only text.
 fn unopened_reasoning(written: &str) -> Option<(&str, &str)> {
     let (open, close) = TAGS[0];
     let (before, after) = written.split_once(close)?;
-    let on_its_own = before.ends_with('\n') || after.starts_with("\n\n");
-    (on_its_own && !before.contains(open)).then_some((before, after))
+    let count = |mark| before.matches(mark).count();
+    let in_code =
+        count("<code>") > count("</code>") || ["```", "\"\"\"", "'''"].map(count).iter().any(|n| n % 2 == 1);
+    let at_line_edge = before.ends_with('\n') || after.starts_with(['\r', '\n']);
+    (at_line_edge && !in_code && count(open) == 0).then_some((before, after))
 }
 
 fn first_stop(text: &str, stops: &[&str]) -> Option<usize> {
@@ -133,6 +136,7 @@ mod tests {
             ("a\n</code>b", "", "a", true),
             ("<think>x\n</code></think>\n\na Observation: b", "x\n</code>", "a ", true),
             ("x\n</code>\n</think>\na", "x\n</code>", "a", false),
+            ("<code>s = '''\n</think>\n'''\n</code>", "", "<code>s = '''\n</think>\n'''", true),
             ("<think>x\n</code>", "x\n</code>", "", false),
             ("s.split('</think>')\n", "", "s.split('</think>')\n", false),
         ] {

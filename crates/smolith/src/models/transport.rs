@@ -17,6 +17,7 @@ use crate::Json;
 const MAX_REPLY_BYTES: usize = 256 << 20;
 /// A model may think in silence for minutes, but once it writes, a pause this long is a dead stream.
 const STALL: Duration = Duration::from_secs(120);
+const WAIT_FOR_USAGE: Duration = Duration::from_secs(10);
 
 pub(super) struct Exchange<'a> {
     pub dialect: &'static dyn Dialect,
@@ -35,7 +36,8 @@ impl Exchange<'_> {
         let kind = headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()).unwrap_or_default();
 
         // Some servers stream when not asked to, and others never do.
-        if status.is_success() && (kind.contains("event-stream") || self.streamed && kind.is_empty()) {
+        let untyped = kind.is_empty() || kind.starts_with("text/plain");
+        if status.is_success() && (kind.contains("event-stream") || self.streamed && untyped) {
             return self.read_stream(server_sent_events(response)).await;
         }
         #[cfg(feature = "bedrock")]
@@ -51,6 +53,16 @@ impl Exchange<'_> {
         self.dialect.read_reply(&reply, &mut self.draft)
     }
 
+    fn patience(&self) -> Duration {
+        if self.draft.has_ended() {
+            self.timeout.min(WAIT_FOR_USAGE)
+        } else if self.draft.is_writing() {
+            self.timeout.min(STALL)
+        } else {
+            self.timeout
+        }
+    }
+
     /// Reads to the end, since usage comes last. `None` is the server's word that nothing follows.
     async fn read_stream(
         &mut self,
@@ -59,7 +71,7 @@ impl Exchange<'_> {
         let mut events = pin!(events);
         let mut last_progress = Instant::now();
         loop {
-            let patience = if self.draft.is_writing() { self.timeout.min(STALL) } else { self.timeout };
+            let patience = self.patience();
             let next = timeout(patience.saturating_sub(last_progress.elapsed()), events.next()).await;
             let stalled = |_| Some(Err(Fault::passing(format!("the stream stalled for {patience:?}"))));
             match next.unwrap_or_else(stalled) {

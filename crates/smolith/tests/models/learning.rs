@@ -1,7 +1,7 @@
 //! What a model rejects is learned from its refusal, and not sent again.
 
 use serde_json::json;
-use smolith::models::{ApiModel, Expect, Request};
+use smolith::models::{ApiModel, Expect, Message, Request, Role};
 
 use crate::replies::TWO_CALLS;
 use crate::wire::{SIGNATURE, Say, Wire};
@@ -107,6 +107,23 @@ async fn a_system_prompt_joins_the_task_when_it_must() {
 }
 
 #[tokio::test]
+async fn the_user_speaks_after_results_only_where_that_is_allowed() {
+    for_providers(
+        |provider, _| provider != "mistral",
+        async |case| {
+            let model = case.model();
+            case.will_say(&Say { calls: TWO_CALLS, ..Say::default() });
+            let mut request =
+                follow_up(&question_with_tools(), &case.ask(&model, &question_with_tools()).await.unwrap());
+            request.messages.push(Message::from_text(Role::User, "Hurry.").into());
+            let refusal = "Unexpected role 'user' after role 'tool'";
+            assert_eq!(sent_around_refusal(case, &model, &request, refusal, "Noted.").await, ONLY_AFTER);
+        },
+    )
+    .await;
+}
+
+#[tokio::test]
 async fn cache_points() {
     for_providers(
         |_, wire| matches!(wire, Wire::Anthropic | Wire::Bedrock),
@@ -175,10 +192,13 @@ async fn a_server_that_stops_inside_reasoning_is_not_told_the_stops() {
         async |case| {
             let mut request = question();
             request.stop = vec!["END".into()];
-            case.will_say(&Say::text("<think>a draft, then "));
-            case.will_say(&Say::text("<think>a draft, then END</think>Done.END"));
-            let reply = case.ask(&case.model(), &request).await.unwrap();
-            assert_eq!((&*reply.message.text(), reply.usage.unwrap().output_tokens), ("Done.", 40));
+            let model = case.model();
+            for (text, expected) in
+                [("<think>a draft, then ", ""), ("<think>a draft, then END</think>Done.END", "Done.")]
+            {
+                case.will_say(&Say::text(text));
+                assert_eq!(case.ask(&model, &request).await.unwrap().message.text(), expected);
+            }
             assert!(!case.sent().contains("END"));
         },
     )

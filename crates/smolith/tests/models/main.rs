@@ -1,5 +1,6 @@
 //! One conformance suite for every provider, streamed and not, against a scripted server.
 
+mod agents;
 mod faults;
 mod learning;
 mod media;

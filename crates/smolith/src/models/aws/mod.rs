@@ -44,7 +44,7 @@ impl Signer {
         Self(reqsign_core::Signer::new(host::context(), chain.build(), method))
     }
 
-    pub async fn sign(&self, request: &mut reqwest::Request) -> Result<(), Fault> {
+    pub async fn sign(&self, mut request: reqwest::Request) -> Result<reqwest::Request, Fault> {
         let body = request.body().and_then(reqwest::Body::as_bytes).unwrap_or_default();
         let digest = reqsign_core::hash::hex_sha256(&host::Host, body).map_err(unsigned)?;
         let (mut parts, ()) =
@@ -53,7 +53,7 @@ impl Signer {
         parts.headers.insert("x-amz-content-sha256", HeaderValue::try_from(digest).map_err(unsigned)?);
         self.0.sign(&mut parts, None).await.map_err(unsigned)?;
         *request.headers_mut() = parts.headers;
-        Ok(())
+        Ok(request)
     }
 }
 

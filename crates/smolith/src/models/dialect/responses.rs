@@ -9,7 +9,7 @@ use crate::models::adapt::wire_name;
 use crate::models::ask::Ask;
 use crate::models::draft::{Draft, Ending};
 use crate::models::fault::Fault;
-use crate::models::{Part, Reasoning, Role};
+use crate::models::{Part, Reasoning, Role, ToolCall};
 
 pub(super) struct Responses;
 
@@ -167,8 +167,8 @@ fn start_item(index: &Json, item: &Json, draft: &mut Draft) {
 fn finish_item(index: &Json, item: &Json, draft: &mut Draft) {
     match text(&item["type"]) {
         "function_call" => {
-            // Where events have no index, the deltas were already put with the right call.
-            let done = |call: &&mut crate::models::ToolCall| call.id == text(&item["call_id"]);
+            // This is the whole text, which some servers send in place of deltas.
+            let done = |call: &&mut ToolCall| call.id == text(&item["call_id"]);
             if let (Some(call), Some(arguments)) =
                 (draft.call(index).filter(done), item["arguments"].as_str())
             {

@@ -52,7 +52,8 @@ impl Endpoint {
         }
 
         let headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
-        let secrets = base.password().map(str::to_owned).into_iter().collect();
+        let in_query = base.query_pairs().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.into());
+        let secrets = in_query.chain(base.password().map(str::to_owned)).collect();
         let mut endpoint = Self {
             provider,
             protocol,
@@ -113,7 +114,7 @@ impl Endpoint {
             let problem = "holds a character that HTTP forbids; look for a stray space or line break";
             return Err(Error::config(format!("the header {name:?} or its value {problem}")));
         };
-        if ["auth", "key", "token", "secret", "cookie"].iter().any(|word| header.as_str().contains(word)) {
+        if is_secret(name) {
             encoded.set_sensitive(true);
             self.secrets.extend(value.rsplit(' ').next().map(str::to_owned));
         }
@@ -159,6 +160,11 @@ impl Endpoint {
         let secrets = self.secrets.iter().filter(|secret| secret.len() >= 6);
         secrets.fold(text.to_owned(), |text, secret| text.replace(secret, "[key]"))
     }
+}
+
+/// Whether a header or query parameter of this name holds a key.
+fn is_secret(name: &str) -> bool {
+    ["auth", "key", "token", "secret", "cookie"].iter().any(|word| name.to_ascii_lowercase().contains(word))
 }
 
 fn first_set(variables: &[&str], env: Env) -> Option<String> {
