@@ -22,7 +22,7 @@ from smolith import (
     LiteLLMRouterModel,
     OpenAIModel,
 )
-from smolith.models import agglomerate_stream_deltas
+from smolith.models import MODEL_REGISTRY, agglomerate_stream_deltas
 
 SECRET = "very-secret"
 
@@ -154,7 +154,11 @@ def test_a_saved_model_comes_back_without_its_key(server, make):
     model = make(server)
     saved = json.dumps(model.to_dict())
     assert SECRET not in saved
-    for each in (model, type(model).from_dict(json.loads(saved)), pickle.loads(pickle.dumps(model))):
+    for each in (
+        model,
+        MODEL_REGISTRY[type(model).__name__].from_dict(json.loads(saved)),
+        pickle.loads(pickle.dumps(model)),
+    ):
         each(QUESTION)
     assert len({(request.path, request.raw) for request in server.received}) == 1
 

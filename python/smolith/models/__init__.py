@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from ._litellm import LiteLLMModel, LiteLLMRouterModel
     from ._mlx import MLXModel
     from ._openai import AzureOpenAIModel, AzureOpenAIServerModel, OpenAIModel, OpenAIServerModel
+    from ._registry import MODEL_REGISTRY
     from ._transformers import TransformersModel
     from ._vllm import VLLMModel
 
@@ -46,6 +47,7 @@ _HOMES = {
     "LiteLLMModel": "._litellm",
     "LiteLLMRouterModel": "._litellm",
     "MLXModel": "._mlx",
+    "MODEL_REGISTRY": "._registry",
     "OpenAIModel": "._openai",
     "OpenAIServerModel": "._openai",
     "TransformersModel": "._transformers",
@@ -53,6 +55,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "MODEL_REGISTRY",
     "REMOVE_PARAMETER",
     "AmazonBedrockModel",
     "AmazonBedrockServerModel",

@@ -6,11 +6,12 @@ import base64
 from collections.abc import Generator
 from typing import Any
 
+from .._optional import require
 from ..monitoring import TokenUsage
 from ._messages import ChatMessage, ChatMessageStreamDelta, ChatMessageToolCallStreamDelta
 from ._openai import given
 from ._remote import Options, RemoteModel, native_options
-from ._sdk import finished, last_delta, require
+from ._sdk import finished, last_delta
 from ._wire import as_json
 
 # boto3's and LiteLLM's names for the native `aws` options.
@@ -48,7 +49,7 @@ class AmazonBedrockModel(RemoteModel):
         super().__init__(model_id, custom_role_conversions, client, **kwargs)
 
     def create_client(self) -> Any:
-        return require("boto3", "bedrock", "A Bedrock client").client("bedrock-runtime", **self.client_kwargs)
+        return require("boto3", "bedrock").client("bedrock-runtime", **self.client_kwargs)
 
     def _options(self, kwargs: dict[str, Any]) -> Options:
         return aws_options(f"bedrock/{self.model_id}", given(self.client_kwargs) | kwargs)

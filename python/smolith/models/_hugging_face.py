@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._optional import require
 from ._openai import given, saved_address, with_defaults
 from ._remote import CLIENT_KEYWORDS, Options, RemoteModel, native_options
-from ._sdk import require
 
 
 class InferenceClientModel(RemoteModel):
@@ -39,7 +39,7 @@ class InferenceClientModel(RemoteModel):
 
     def create_client(self) -> Any:
         settings = self.client_kwargs | ({"model": None} if self.client_kwargs["base_url"] else {})
-        return require("huggingface_hub", "hub", "An InferenceClient").InferenceClient(**settings)
+        return require("huggingface_hub", "hub").InferenceClient(**settings)
 
     def to_dict(self) -> dict[str, Any]:
         kept = given({name: self.client_kwargs.get(name) for name in ("provider", "timeout", "bill_to")})

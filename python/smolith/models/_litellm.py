@@ -8,11 +8,11 @@ import warnings
 from typing import Any
 
 from .. import _native
+from .._optional import require
 from ._bedrock import aws_options
 from ._model import _without_secrets
 from ._openai import given, saved_address
 from ._remote import Options, RemoteModel, in_order
-from ._sdk import require
 
 _DEFAULT_MODEL = "anthropic/claude-sonnet-5-5"
 # Keywords that steer litellm: those that change nothing here, and those that only litellm can honour.
@@ -46,7 +46,7 @@ class LiteLLMModel(RemoteModel):
         super().__init__(model_id or _DEFAULT_MODEL, custom_role_conversions, **kwargs)
 
     def create_client(self) -> Any:
-        return require("litellm", "litellm", f"The model {self.model_id!r}, as it is set up,")
+        return require("litellm", "litellm")
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | saved_address("api_base", self.api_base)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
+from .._optional import require
 from ._in_process import Completion, InProcessModel
-from ._sdk import require
 
 _SAMPLER_KEYWORD_OF = {"temperature": "temp", "top_p": "top_p", "top_k": "top_k", "min_p": "min_p"}
 
@@ -22,7 +22,7 @@ class MLXModel(InProcessModel):
         apply_chat_template_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        library = require("mlx_lm", "mlx-lm", "MLXModel")
+        library = require("mlx_lm", "mlx-lm")
         super().__init__(model_id, apply_chat_template_kwargs, **kwargs)
         load_kwargs = load_kwargs or {}
         tokenizer_config = {"trust_remote_code": trust_remote_code, **load_kwargs.get("tokenizer_config", {})}

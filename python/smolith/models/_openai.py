@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._optional import require
 from ._remote import CLIENT_KEYWORDS, Options, RemoteModel, native_options
-from ._sdk import require
 
 
 class OpenAIModel(RemoteModel):
@@ -31,7 +31,7 @@ class OpenAIModel(RemoteModel):
         super().__init__(model_id, custom_role_conversions, flatten_messages_as_text=flatten_messages_as_text, **kwargs)
 
     def create_client(self) -> Any:
-        return require("openai", "openai", "An OpenAI client").OpenAI(**self.client_kwargs)
+        return require("openai", "openai").OpenAI(**self.client_kwargs)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | saved_address("api_base", self.client_kwargs.get("base_url"))
@@ -68,7 +68,7 @@ class AzureOpenAIModel(OpenAIModel):
         )
 
     def create_client(self) -> Any:
-        return require("openai", "openai", "An Azure OpenAI client").AzureOpenAI(**self.client_kwargs)
+        return require("openai", "openai").AzureOpenAI(**self.client_kwargs)
 
     def to_dict(self) -> dict[str, Any]:
         version = given({"api_version": self.client_kwargs.get("api_version")})

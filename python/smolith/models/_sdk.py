@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Generator, Iterable
 from typing import Any
 
@@ -16,14 +15,6 @@ from ._messages import (
     ChatMessageToolCallStreamDelta,
     MessageRole,
 )
-
-
-def require(module: str, extra: str, needed_by: str) -> Any:
-    """Imports an optional package, or says how to get it."""
-    try:
-        return importlib.import_module(module)
-    except ModuleNotFoundError as error:
-        raise ModuleNotFoundError(f"{needed_by} needs {error.name}: pip install 'smolith[{extra}]'") from error
 
 
 class StopWatcher:

@@ -8,8 +8,8 @@ from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from .._optional import require
 from ._in_process import Completion, InProcessModel
-from ._sdk import require
 
 _DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -29,7 +29,7 @@ class TransformersModel(InProcessModel):
         apply_chat_template_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        torch, library = (require(name, "transformers", "TransformersModel") for name in ("torch", "transformers"))
+        torch, library = (require(name, "transformers") for name in ("torch", "transformers"))
         if not model_id:
             warnings.warn(f"No model_id was given, so {_DEFAULT_MODEL} is used.", FutureWarning, stacklevel=2)
         model_id = model_id or _DEFAULT_MODEL

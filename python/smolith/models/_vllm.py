@@ -6,8 +6,8 @@ import gc
 from collections.abc import Generator
 from typing import Any
 
+from .._optional import require
 from ._in_process import Completion, InProcessModel
-from ._sdk import require
 
 
 class VLLMModel(InProcessModel):
@@ -23,7 +23,7 @@ class VLLMModel(InProcessModel):
         apply_chat_template_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        library = require("vllm", "vllm", "VLLMModel")
+        library = require("vllm", "vllm")
         super().__init__(model_id, apply_chat_template_kwargs, **kwargs)
         self.model_kwargs = model_kwargs or {}
         self.model = library.LLM(model=model_id, **self.model_kwargs)
