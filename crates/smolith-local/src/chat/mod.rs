@@ -13,3 +13,6 @@ pub use vocabulary::Vocabulary;
 
 /// What reasoning models put around their reasoning.
 pub const THINK: (&str, &str) = ("<think>", "</think>");
+
+#[cfg(test)]
+mod tests;

@@ -80,10 +80,12 @@ impl Folder for Repository<'_> {
         if self.settings.offline {
             return Err(Error::config(format!("{name} is not cached. Unset HF_HUB_OFFLINE to download it.")));
         }
-        let (endpoint, revision) = (self.settings.endpoint.trim_end_matches('/'), known.as_deref());
-        let url = format!("{endpoint}/{}/resolve/{}/{name}", self.id, revision.unwrap_or("main"));
-        let head =
-            self.request(Method::HEAD, &url)?.send().map_err(|error| no_connection(&error.without_url()))?;
+        let endpoint = self.settings.endpoint.trim_end_matches('/');
+        let url = |revision: &str| format!("{endpoint}/{}/resolve/{revision}/{name}", self.id);
+        let head = self
+            .request(Method::HEAD, &url(known.as_deref().unwrap_or("main")))?
+            .send()
+            .map_err(|error| no_connection(&error.without_url()))?;
         if head.status() == StatusCode::NOT_FOUND {
             return absence.map_or(Ok(()), |mark| write_note(&mark, "")).map(|()| None);
         }
@@ -94,7 +96,7 @@ impl Folder for Repository<'_> {
         else {
             return Err(Error::config("the server does not answer as the Hub does. Check HF_ENDPOINT."));
         };
-        self.download(name, &url, &etag)?;
+        self.download(name, &url(&commit), &etag)?;
         let path = self.link(&commit, name, &etag)?;
         if known.is_none() {
             write_note(&self.folder.join("refs").join("main"), &commit)?;
@@ -247,3 +249,6 @@ fn no_connection(error: &(dyn std::error::Error + 'static)) -> Error {
     let remedy = "Check the connection and try again: the download goes on where it stopped.";
     Error::new(ErrorKind::Model, format!("cannot download from the Hub: {cause}. {remedy}"))
 }
+
+#[cfg(test)]
+mod tests;
