@@ -48,8 +48,7 @@ async fn speed(model: &LocalModel) -> Outcome {
 }
 
 async fn scores(model: &LocalModel) -> Outcome {
-    let (tokens, scores): (Vec<_>, Vec<_>) =
-        model.scores(&io::read_to_string(io::stdin())?).await?.into_iter().unzip();
+    let (tokens, scores) = model.scores(&io::read_to_string(io::stdin())?).await?;
     println!("{}", json!(tokens));
-    Ok(io::stdout().write_all(bytemuck::cast_slice(&scores.concat()))?)
+    Ok(io::stdout().write_all(bytemuck::cast_slice(&scores))?)
 }

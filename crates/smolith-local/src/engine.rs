@@ -158,10 +158,9 @@ impl Engine {
         }
     }
 
-    /// The tokens of `text`, and the network's scores after each.
-    pub fn scores(&self, text: &str) -> Result<Vec<(u32, Vec<f32>)>> {
-        let mut sequence = Sequence::default();
-        let score = |token| Ok((token, self.network.read(&mut sequence, &[token], Cancel::NEVER)?));
-        self.vocabulary.encode(text)?.into_iter().map(score).collect()
+    /// The tokens of `text`, and a row of the network's scores after each.
+    pub fn scores(&self, text: &str) -> Result<(Vec<u32>, Vec<f32>)> {
+        let tokens = self.vocabulary.encode(text)?;
+        self.network.score_each(&tokens).map(|scores| (tokens, scores))
     }
 }

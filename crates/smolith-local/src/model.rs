@@ -119,7 +119,7 @@ impl LocalModel {
 
     /// The tokens of `text` and the network's scores after each, to compare with other implementations.
     #[doc(hidden)]
-    pub async fn scores(&self, text: &str) -> Result<Vec<(u32, Vec<f32>)>> {
+    pub async fn scores(&self, text: &str) -> Result<(Vec<u32>, Vec<f32>)> {
         let text = text.to_owned();
         self.run(&|_| {}, move |engine, _, _| engine.scores(&text)).await
     }

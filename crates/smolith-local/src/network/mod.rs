@@ -39,8 +39,20 @@ impl Network {
         for batch in tokens.chunks(BATCH) {
             states = self.pass(sequence, batch, cancel)?;
         }
-        let last = &states[states.len() - self.shape.width..];
-        Ok(self.weights.matrix(&self.weights.output).apply(&self.normalized(last, &self.weights.output_norm)))
+        Ok(self.score(&states[states.len() - self.shape.width..]))
+    }
+
+    /// The scores after each of `tokens`, one row for each.
+    pub fn score_each(&self, tokens: &[u32]) -> Result<Vec<f32>> {
+        let mut sequence = Sequence::default();
+        let scores = tokens
+            .chunks(BATCH)
+            .map(|batch| Ok(self.score(&self.pass(&mut sequence, batch, Cancel::NEVER)?)));
+        Ok(scores.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn score(&self, states: &[f32]) -> Vec<f32> {
+        self.weights.matrix(&self.weights.output).apply(&self.normalized(states, &self.weights.output_norm))
     }
 
     fn pass(&self, sequence: &mut Sequence, tokens: &[u32], cancel: Cancel) -> Result<Vec<f32>> {

@@ -9,10 +9,10 @@ use super::*;
 async fn distance_from_transformers(model: &LocalModel, family: &str) -> f32 {
     let expected = fs::read(fixture(&format!("{family}.expected.json"))).unwrap();
     let expected: Json = serde_json::from_slice(&expected).unwrap();
-    let scores = model.scores(expected["text"].as_str().unwrap()).await.unwrap();
-    assert_eq!(scores.iter().map(|(token, _)| *token).collect::<Json>(), expected["tokens"]);
+    let (tokens, scores) = model.scores(expected["text"].as_str().unwrap()).await.unwrap();
+    assert_eq!(Json::from(tokens.as_slice()), expected["tokens"]);
     let theirs: Vec<f32> = serde_json::from_value(expected["last_scores"].clone()).unwrap();
-    let ours = &scores.last().unwrap().1;
+    let ours = &scores[scores.len() / tokens.len() * (tokens.len() - 1)..];
     assert_eq!(ours.len(), theirs.len());
     let distance: f32 = ours.iter().zip(&theirs).map(|(a, b)| (a - b).powi(2)).sum();
     (distance / theirs.iter().map(|b| b * b).sum::<f32>()).sqrt()
