@@ -58,25 +58,19 @@ def time_peer(engine: llama_cpp.Llama, like: dict[str, float]) -> dict[str, floa
 
 
 def speed(options: argparse.Namespace) -> None:
-    command = [options.program, "speed", options.model, str(options.threads)]
-    pipe = subprocess.PIPE
-    ours = {
-        f"smolith, {bits} bits": subprocess.Popen([*command, bits, "49"], stdin=pipe, stdout=pipe, text=True)
-        for bits in options.bits
-    }
+    command = [options.program, "speed", options.model, str(options.threads), "49"]
+    ours = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     peers = {f"llama.cpp, {path.name}": peer(path, options.threads) for path in options.gguf}
-    timings: dict[str, list[dict[str, float]]] = {name: [] for name in [*ours, *peers]}
+    timings: dict[str, list[dict[str, float]]] = {name: [] for name in ["smolith", *peers]}
     # The engines take turns, so that a busy moment hits them alike. The first round only warms up.
     for round_number in range(options.rounds + 1):
         words = (ROOT / "LICENSE").read_text().split()[: options.words if round_number else 1]
         prompt = f"{round_number}. {' '.join(words)} ... Write a long essay about this licence."
-        for name, process in ours.items():
-            timing = time_ours(process, prompt)
-            timings[name].append(timing)
+        timing = time_ours(ours, prompt)
+        timings["smolith"].append(timing)
         for name, engine in peers.items():
             timings[name].append(time_peer(engine, timing))
-    for process in ours.values():
-        process.communicate()
+    ours.communicate()
 
     print(f"{timing['prompt_tokens']} tokens read, {timing['output_tokens']} written, {options.threads} threads\n")
     print("| Engine | Prompt tokens/s | Output tokens/s |\n|---|---|---|")
@@ -97,12 +91,10 @@ def quality(options: argparse.Namespace) -> None:
     # Prose and then Python, as an agent reads them.
     text = inspect.cleandoc(statistics.__doc__ or "")[:900] + "\n\n" + inspect.getsource(textwrap.indent)
     text += inspect.getsource(build) + inspect.getsource(log_shares)
-    results = {}
-    for bits in options.bits:
-        command = [options.program, "scores", options.model, str(options.threads), bits]
-        head, raw = subprocess.check_output(command, input=text.encode()).split(b"\n", 1)
-        tokens = json.loads(head)
-        results[f"smolith, {bits} bits"] = log_shares(np.frombuffer(raw, np.float32).reshape(len(tokens), -1))
+    command = [options.program, "scores", options.model, str(options.threads)]
+    head, raw = subprocess.check_output(command, input=text.encode()).split(b"\n", 1)
+    tokens = json.loads(head)
+    results = {"smolith": log_shares(np.frombuffer(raw, np.float32).reshape(len(tokens), -1))}
     for path in options.gguf:
         engine = peer(path, options.threads, keep_scores=True)
         engine.eval(tokens)
@@ -123,7 +115,6 @@ def main() -> None:
     parser.add_argument("measure", choices=["speed", "quality"])
     parser.add_argument("gguf", type=Path, nargs="+", help="the model, for llama.cpp")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
-    parser.add_argument("--bits", nargs="+", choices=["6", "8"], default=["6", "8"])
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--words", type=int, default=200, help="the length of the prompt")

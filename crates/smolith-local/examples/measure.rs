@@ -1,7 +1,7 @@
 //! Our side of `bench/embedded.py`.
 //!
-//! `measure speed MODEL THREADS BITS TOKENS` answers each line of stdin and prints how long that took.
-//! `measure scores MODEL THREADS BITS` prints the tokens of stdin, and then the raw scores after each.
+//! `measure speed MODEL THREADS TOKENS` answers each line of stdin and prints how long that took.
+//! `measure scores MODEL THREADS` prints the tokens of stdin, and then the raw scores after each.
 
 use std::error::Error;
 use std::io::{self, Write};
@@ -18,10 +18,10 @@ type Outcome = Result<(), Box<dyn Error>>;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Outcome {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [task, id, threads, bits, rest @ ..] = arguments.as_slice() else {
+    let [task, id, threads, rest @ ..] = arguments.as_slice() else {
         return Err("run this through bench/embedded.py".into());
     };
-    let model = LocalModel::new(id).threads(threads.parse()?).bits(bits.parse()?);
+    let model = LocalModel::new(id).threads(threads.parse()?);
     match (task.as_str(), rest) {
         ("speed", [tokens]) => speed(&model.max_tokens(tokens.parse()?)).await,
         _ => scores(&model).await,

@@ -11,13 +11,10 @@ use smolith_core::{Error, ErrorKind, Result};
 use crate::cancel::Cancel;
 use crate::chat::{Grammars, Prompter, THINK, Transcript, Vocabulary};
 use crate::files::Checkpoint;
-use crate::math::Bits;
 use crate::model::Options;
 use crate::network::{Memory, Network, Sequence};
 use crate::sampler::Sampler;
 
-/// A model with fewer weights than this is quick anyway, and suffers most from rounding.
-const SMALL_MODEL: usize = 1_000_000_000;
 /// A prompt must leave room for a reply this long.
 const LEAST_ROOM: usize = 128;
 
@@ -40,14 +37,12 @@ pub struct Job<'a> {
 }
 
 impl Engine {
-    pub fn load(id: &str, bits: Option<Bits>, cancel: Cancel) -> Result<Self> {
+    pub fn load(id: &str, cancel: Cancel) -> Result<Self> {
         let Checkpoint { shape, tensors, tokenizer, template, end_tokens } = Checkpoint::open(id, cancel)?;
         let prompter = Prompter::new(&template)?;
         let vocabulary = Arc::new(Vocabulary::new(tokenizer, &template.eos_token, &end_tokens)?);
         let grammars = Grammars::new(vocabulary.clone(), prompter.style)?;
-        let wants_eight = tensors.count() < SMALL_MODEL || tensors.are_eight_bit();
-        let bits = bits.unwrap_or(if wants_eight { Bits::Eight } else { Bits::Six });
-        let network = Network::load(shape, tensors, bits, cancel)?;
+        let network = Network::load(shape, tensors, cancel)?;
         Ok(Self {
             network,
             vocabulary,

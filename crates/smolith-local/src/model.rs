@@ -11,7 +11,6 @@ use tokio::sync::mpsc;
 
 use crate::cancel::Cancel;
 use crate::engine::{Engine, Job};
-use crate::math::Bits;
 
 /// A language model that runs in this process, on the CPU.
 ///
@@ -32,7 +31,6 @@ pub struct Options {
     pub seed: Option<u64>,
     pub thinking: bool,
     threads: Option<usize>,
-    bits: Option<u8>,
 }
 
 /// The threads and the engine of one process.
@@ -63,7 +61,6 @@ impl LocalModel {
             seed: None,
             thinking: false,
             threads: None,
-            bits: None,
         };
         Self { id: id.into(), options, worker: Arc::default() }
     }
@@ -110,13 +107,6 @@ impl LocalModel {
         Self { worker: Arc::default(), ..self }
     }
 
-    /// The bits of a weight: 6 or 8. The default is 8 for a Q8_0 file or under a billion weights, else 6.
-    #[must_use]
-    pub fn bits(mut self, bits: u8) -> Self {
-        self.options.bits = Some(bits);
-        Self { worker: Arc::default(), ..self }
-    }
-
     /// The tokens of `text` and the network's scores after each, to compare with other implementations.
     #[doc(hidden)]
     pub async fn scores(&self, text: &str) -> Result<(Vec<u32>, Vec<f32>)> {
@@ -130,14 +120,14 @@ impl LocalModel {
         progress: OnProgress<'_>,
         work: impl FnOnce(&mut Engine, OnProgress, Cancel) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (id, bits) = (self.id.clone(), self.options.check()?);
-        let worker = self.worker()?;
+        self.options.check()?;
+        let (id, worker) = (self.id.clone(), self.worker()?);
         let mut turn = worker.engine.clone().lock_owned().await;
         let (sender, mut receiver) = mpsc::unbounded_channel();
         worker.threads.spawn(move || {
             let cancel = Cancel(&|| sender.is_closed());
             let load_and_work = || {
-                let load = || Engine::load(&id, bits, cancel).map_err(|error| cannot_load(&id, &error));
+                let load = || Engine::load(&id, cancel).map_err(|error| cannot_load(&id, &error));
                 let engine = turn.take().map_or_else(load, Ok)?;
                 work(turn.insert(engine), &|news| drop(sender.send(News::Progress(news))), cancel)
             };
@@ -183,20 +173,15 @@ fn cannot_load(id: &str, error: &Error) -> Error {
 }
 
 impl Options {
-    fn check(&self) -> Result<Option<Bits>> {
-        let problem = match self.bits {
-            _ if self.max_tokens == 0 => "max_tokens must be at least 1",
-            _ if !(0.0..=100.0).contains(&self.temperature) => "temperature must be between 0 and 100",
-            _ if !(0.0..=1.0).contains(&self.top_p) => "top_p must be between 0 and 1",
-            _ if self.threads.is_some_and(|n| !(1..=1024).contains(&n)) => {
-                "threads must be between 1 and 1024"
-            }
-            None => return Ok(None),
-            Some(6) => return Ok(Some(Bits::Six)),
-            Some(8) => return Ok(Some(Bits::Eight)),
-            Some(_) => "bits must be 6 or 8",
-        };
-        Err(Error::config(format!("The embedded model's {problem}.")))
+    fn check(&self) -> Result<()> {
+        let rules = [
+            (self.max_tokens > 0, "max_tokens must be at least 1"),
+            ((0.0..=100.0).contains(&self.temperature), "temperature must be between 0 and 100"),
+            ((0.0..=1.0).contains(&self.top_p), "top_p must be between 0 and 1"),
+            (self.threads.is_none_or(|n| (1..=1024).contains(&n)), "threads must be between 1 and 1024"),
+        ];
+        let broken = rules.iter().find(|(holds, _)| !holds);
+        broken.map_or(Ok(()), |(_, rule)| Err(Error::config(format!("The embedded model's {rule}."))))
     }
 }
 

@@ -100,16 +100,6 @@ impl Tensors {
         self.by_name.get(name).map_or(0, |tensor| tensor.rows)
     }
 
-    /// How many numbers there are in all.
-    pub fn count(&self) -> usize {
-        self.by_name.values().map(|tensor| tensor.rows * tensor.columns).sum()
-    }
-
-    /// Whether the maker of the files already chose 8 bits for the layers.
-    pub fn are_eight_bit(&self) -> bool {
-        self.by_name.get("blk.0.ffn_up.weight").is_some_and(|tensor| tensor.kind == GgmlDType::Q8_0)
-    }
-
     pub fn take(&mut self, name: &str, rows: usize, columns: usize) -> Result<Tensor> {
         let tensor = self.by_name.remove(name).filter(|found| (found.rows, found.columns) == (rows, columns));
         tensor.ok_or_else(|| {

@@ -1,32 +1,40 @@
 //! A quantized matrix, multiplied on all cores.
 
+use std::array::from_fn;
+
 use rayon::prelude::*;
 
-use super::multiply_panel;
-use super::tile::{Bits, Block, COLUMNS, ROWS};
+use super::tile::{Block, COLUMNS, ROWS, Tile};
+use super::{STREAMS, Sums, multiply};
 
-/// The panels in one piece of work: enough to be worth handing to another core.
-const PANELS_PER_TASK: usize = 8;
+/// The panels of each stream in one piece of work: enough to be worth handing to another core.
+const PANELS_PER_TASK: usize = 2;
 
 /// A view of packed panels.
 pub struct Matrix<'a> {
-    pub bits: Bits,
     pub rows: usize,
     pub columns: usize,
-    pub panels: &'a [u8],
+    /// Holds [`Matrix::padded`] rows.
+    pub tiles: &'a [Tile],
 }
 
 impl Matrix<'_> {
+    /// The rows that are stored for a matrix of `rows`, so that every stream has as many panels.
+    pub fn padded(rows: usize) -> usize {
+        rows.next_multiple_of(STREAMS * ROWS)
+    }
+
     /// Maps each token's `columns` numbers in `input` to `rows` numbers.
     pub fn apply(&self, input: &[f32]) -> Vec<f32> {
-        let tokens = input.len() / self.columns;
+        let (tokens, per_panel) = (input.len() / self.columns, self.columns / COLUMNS);
+        let per_stream = self.tiles.len() / per_panel / STREAMS;
         let blocks = self.quantize(input, tokens);
-        let panel_size = self.bits.panel_size(self.columns);
-        let mut sums = vec![[0.0; ROWS]; self.rows.div_ceil(ROWS) * tokens];
-        let tasks = sums.par_chunks_mut(PANELS_PER_TASK * tokens).with_max_len(1);
-        tasks.zip(self.panels.par_chunks(PANELS_PER_TASK * panel_size)).for_each(|(sums, panels)| {
-            for (sums, panel) in sums.chunks_exact_mut(tokens).zip(panels.chunks_exact(panel_size)) {
-                multiply_panel(self.bits, panel, &blocks, sums);
+        let mut sums = vec![Sums::default(); per_stream * tokens];
+        let tasks = sums.par_chunks_mut(PANELS_PER_TASK * tokens).enumerate().with_max_len(1);
+        tasks.for_each(|(task, sums)| {
+            for (sums, index) in sums.chunks_exact_mut(tokens).zip(task * PANELS_PER_TASK..) {
+                let panel = |stream| &self.tiles[(stream * per_stream + index) * per_panel..][..per_panel];
+                multiply(from_fn(panel), &blocks, sums);
             }
         });
         self.by_token(&sums, tokens)
@@ -39,12 +47,14 @@ impl Matrix<'_> {
     }
 
     /// Reorders results from panel by panel to token by token.
-    fn by_token(&self, sums: &[[f32; ROWS]], tokens: usize) -> Vec<f32> {
+    fn by_token(&self, sums: &[Sums], tokens: usize) -> Vec<f32> {
         let mut output = vec![0.0; tokens * self.rows];
         output.par_chunks_mut(self.rows).with_min_len(8).enumerate().for_each(|(token, output)| {
-            let (whole, rest) = output.as_chunks_mut::<ROWS>();
-            whole.iter_mut().enumerate().for_each(|(panel, part)| *part = sums[panel * tokens + token]);
-            rest.copy_from_slice(&sums[sums.len() - tokens + token][..rest.len()]);
+            for (stream, output) in output.chunks_mut(sums.len() / tokens * ROWS).enumerate() {
+                for (part, sums) in output.chunks_mut(ROWS).zip(sums.chunks_exact(tokens)) {
+                    part.copy_from_slice(&sums[token][stream][..part.len()]);
+                }
+            }
         });
         output
     }

@@ -11,7 +11,7 @@ mod portable;
 mod tile;
 
 pub use matrix::Matrix;
-pub use tile::{Bits, COLUMNS, ROWS, pack_panel};
+pub use tile::{COLUMNS, ROWS, Tile, pack_panel};
 
 use tile::Block;
 
@@ -21,15 +21,22 @@ pub const WIDTH: usize = 32;
 /// The bits of [`WIDTH`] half-precision numbers.
 pub type HalfRow = [u16; WIDTH];
 
-/// Adds the product of a panel of weights and each token to that token's `sums`.
+/// The panels multiplied at once. Writing a token is bound by memory, and a core reads a third faster
+/// from four places than from one.
+const STREAMS: usize = 4;
+
+/// One token's results for the rows of those panels.
+type Sums = [[f32; ROWS]; STREAMS];
+
+/// Adds the product of `panels` and each token to that token's `sums`.
 /// `blocks` holds every token's first block, then every token's second, and so on.
-fn multiply_panel(bits: Bits, panel: &[u8], blocks: &[Block], sums: &mut [[f32; ROWS]]) {
+fn multiply(panels: [&[Tile]; STREAMS], blocks: &[Block], sums: &mut [Sums]) {
     #[cfg(target_arch = "x86_64")]
     if avx2::is_available() {
         // SAFETY: the function is safe code that needs only the CPU features just checked.
-        return unsafe { avx2::multiply_panel(bits, panel, blocks, sums) };
+        return unsafe { avx2::multiply(panels, blocks, sums) };
     }
-    portable::multiply_panel(bits, panel, blocks, sums);
+    portable::multiply(panels, blocks, sums);
 }
 
 /// Adds `weights[n][i] * rows[i]`, for every `i`, to `sums[n]`.

@@ -4,51 +4,34 @@ use std::array::from_fn;
 
 use bytemuck::cast;
 
-use super::tile::{self, Bits, Block, COLUMNS, Plane, ROWS, SIX_BIT_BIAS};
-use super::{HalfRow, WIDTH};
+use super::tile::{self, Block, COLUMNS, PLANES, ROWS, Tile};
+use super::{HalfRow, STREAMS, Sums, WIDTH};
 
-pub fn multiply_panel(bits: Bits, panel: &[u8], blocks: &[Block], sums: &mut [[f32; ROWS]]) {
-    for (tile, blocks) in panel.chunks_exact(bits.tile_size()).zip(blocks.chunks_exact(sums.len())) {
-        let scales = tile::scales(tile).map(widen);
-        let rows = unpack(bits, tile);
-        for (block, sum) in blocks.iter().zip(&mut *sums) {
-            let levels = cast::<_, [i8; COLUMNS]>(block.levels).map(i16::from);
-            for row in 0..ROWS {
-                sum[row] += dot(&rows[row], &levels) as f32 * (scales[row] * block.scale);
+pub fn multiply(panels: [&[Tile]; STREAMS], blocks: &[Block], sums: &mut [Sums]) {
+    for (column, blocks) in blocks.chunks_exact(sums.len()).enumerate() {
+        for (stream, panel) in panels.iter().enumerate() {
+            let scales = tile::scales(&panel[column]).map(widen);
+            let rows: [_; ROWS] =
+                from_fn(|row| levels(from_fn(|index| tile::plane(&panel[column], index)[row])));
+            for (block, sums) in blocks.iter().zip(&mut *sums) {
+                let input = levels(block.levels);
+                for row in 0..ROWS {
+                    sums[stream][row] += dot(&rows[row], &input) as f32 * (scales[row] * block.scale);
+                }
             }
         }
     }
 }
 
 #[inline(always)]
-fn dot(a: &[i16; COLUMNS], b: &[i16; COLUMNS]) -> i32 {
-    a.iter().zip(b).fold(0, |sum, (&a, &b)| sum.wrapping_add(i32::from(a) * i32::from(b)))
+fn levels(bytes: [[i8; 4]; PLANES]) -> [i16; COLUMNS] {
+    let bytes: [i8; COLUMNS] = cast(bytes);
+    from_fn(|column| i16::from(bytes[column]))
 }
 
-/// The signed levels of a tile, row by row.
 #[inline(always)]
-fn unpack(bits: Bits, tile: &[u8]) -> [[i16; COLUMNS]; ROWS] {
-    let stored = |index| tile::stored_plane(tile, index);
-    let spread = |first: usize| -> Plane {
-        let (high, middle, low) = (stored(first), stored(first + 1), stored(first + 2));
-        from_fn(|row| {
-            (high[row] >> 2) & 0x3030_3030 | (middle[row] >> 4) & 0x0C0C_0C0C | (low[row] >> 6) & 0x0303_0303
-        })
-    };
-    let (planes, mask, bias): ([Plane; 8], i8, i8) = match bits {
-        Bits::Eight => (from_fn(stored), !0, 0),
-        Bits::Six => {
-            let planes =
-                [stored(0), stored(1), stored(2), stored(3), stored(4), stored(5), spread(0), spread(3)];
-            (planes, 0x3F, SIX_BIT_BIAS)
-        }
-    };
-    let mut rows = [[0; COLUMNS]; ROWS];
-    for (row, levels) in rows.iter_mut().enumerate() {
-        let bytes: [i8; COLUMNS] = cast::<[u32; 8], _>(from_fn(|index| planes[index][row]));
-        *levels = from_fn(|column| i16::from((bytes[column] & mask).wrapping_sub(bias)));
-    }
-    rows
+fn dot(a: &[i16; COLUMNS], b: &[i16; COLUMNS]) -> i32 {
+    a.iter().zip(b).fold(0, |sum, (&a, &b)| sum.wrapping_add(i32::from(a) * i32::from(b)))
 }
 
 pub fn blend<const N: usize>(weights: [&[f32]; N], rows: &[HalfRow], sums: &mut [[f32; WIDTH]; N]) {

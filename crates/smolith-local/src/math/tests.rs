@@ -7,12 +7,12 @@ fn noise(seed: u64, count: usize) -> Vec<f32> {
     (0..count).map(|_| random.f32() * 2.0 - 1.0).collect()
 }
 
-fn pack(bits: Bits, weights: &[f32], columns: usize) -> Vec<u8> {
-    let mut panels = vec![0; weights.len() / columns / ROWS * bits.panel_size(columns)];
-    for (rows, panel) in weights.chunks(ROWS * columns).zip(panels.chunks_mut(bits.panel_size(columns))) {
-        pack_panel(bits, rows, columns, panel);
+fn pack(weights: &[f32], columns: usize) -> Vec<Tile> {
+    let mut tiles = vec![[0; size_of::<Tile>()]; weights.len() / ROWS / COLUMNS];
+    for (rows, panel) in weights.chunks(ROWS * columns).zip(tiles.chunks_mut(columns / COLUMNS)) {
+        pack_panel(rows, panel);
     }
-    panels
+    tiles
 }
 
 /// The distance between two vectors, as a share of the second one's length.
@@ -25,32 +25,27 @@ fn error(got: &[f32], expected: &[f32]) -> f32 {
 #[test]
 fn products_are_close_to_exact_and_alike_in_any_batch() {
     let (rows, columns) = (75, 96);
-    let (weights, input) = (noise(1, 80 * columns), noise(2, 5 * columns));
+    let (weights, input) = (noise(1, Matrix::padded(rows) * columns), noise(2, 5 * columns));
     let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a * b).sum::<f32>();
     let exact = |token| weights.chunks(columns).take(rows).map(move |row| dot(row, token));
     let exact: Vec<f32> = input.chunks(columns).flat_map(exact).collect();
-    for (bits, bound) in [(Bits::Six, 0.02), (Bits::Eight, 0.007)] {
-        let matrix = Matrix { bits, rows, columns, panels: &pack(bits, &weights, columns) };
-        let together = matrix.apply(&input);
-        assert!(error(&together, &exact) < bound, "{bits:?}: {}", error(&together, &exact));
-        assert_eq!(input.chunks(columns).flat_map(|token| matrix.apply(token)).collect::<Vec<_>>(), together);
-    }
+    let matrix = Matrix { rows, columns, tiles: &pack(&weights, columns) };
+    let together = matrix.apply(&input);
+    assert!(error(&together, &exact) < 0.007, "{}", error(&together, &exact));
+    assert_eq!(input.chunks(columns).flat_map(|token| matrix.apply(token)).collect::<Vec<_>>(), together);
 }
 
 #[test]
 fn both_product_kernels_agree_even_at_the_extremes() {
-    let flat = |value: f32, count| vec![value; count];
-    let cases =
-        [(noise(3, 512), noise(4, 64)), (flat(1.0, 512), flat(1.0, 64)), (flat(1.0, 512), flat(-1.0, 64))];
-    for (weights, input) in cases {
+    let count = STREAMS * ROWS * 64;
+    for (weights, input) in [(noise(3, count), noise(4, 64)), (vec![1.0; count], vec![-1.0; 64])] {
         let blocks: Vec<Block> = input.as_chunks().0.iter().map(Block::new).collect();
-        for bits in [Bits::Six, Bits::Eight] {
-            let panel = pack(bits, &weights, 64);
-            let (mut chosen, mut plain) = ([[0.0; ROWS]], [[0.0; ROWS]]);
-            multiply_panel(bits, &panel, &blocks, &mut chosen);
-            portable::multiply_panel(bits, &panel, &blocks, &mut plain);
-            assert!(error(&chosen[0], &plain[0]) < 1e-6, "{bits:?}: {chosen:?} and {plain:?}");
-        }
+        let tiles = pack(&weights, 64);
+        let panels = std::array::from_fn(|stream| &tiles[2 * stream..][..2]);
+        let (mut chosen, mut plain) = ([Sums::default()], [Sums::default()]);
+        multiply(panels, &blocks, &mut chosen);
+        portable::multiply(panels, &blocks, &mut plain);
+        assert!(error(chosen[0].as_flattened(), plain[0].as_flattened()) < 1e-6, "{chosen:?} and {plain:?}");
     }
 }
 
@@ -79,8 +74,6 @@ fn exp_is_accurate() {
 fn stored_tiles_keep_their_form() {
     let weights: Vec<f32> =
         (0..ROWS * COLUMNS).map(|index| (index * 37 % 101) as f32 / 64.0 - 0.75).collect();
-    let hex =
-        |bits| pack(bits, &weights, COLUMNS).iter().map(|byte| format!("{byte:02x}")).collect::<String>();
-    let tiles = format!("{}\n{}\n", hex(Bits::Six), hex(Bits::Eight));
-    assert!(tiles.lines().eq(include_str!("../../tests/fixtures/tiles-v1.hex").lines()), "{tiles}");
+    let hex: String = pack(&weights, COLUMNS)[0].iter().map(|byte| format!("{byte:02x}")).collect();
+    assert_eq!(hex, include_str!("../../tests/fixtures/tile-v1.hex").trim());
 }

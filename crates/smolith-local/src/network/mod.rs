@@ -13,7 +13,7 @@ pub use shape::Shape;
 
 use crate::cancel::Cancel;
 use crate::files::Tensors;
-use crate::math::{self, Bits};
+use crate::math;
 use attention::Rotation;
 use weights::{Layer, Weights};
 
@@ -28,8 +28,8 @@ pub struct Network {
 
 impl Network {
     /// Quantizes `tensors`, unless that was done before.
-    pub fn load(shape: Shape, tensors: Tensors, bits: Bits, cancel: Cancel) -> Result<Self> {
-        Ok(Self { weights: Weights::load(&shape, tensors, bits, cancel)?, shape })
+    pub fn load(shape: Shape, tensors: Tensors, cancel: Cancel) -> Result<Self> {
+        Ok(Self { weights: Weights::load(&shape, tensors, cancel)?, shape })
     }
 
     /// Appends `tokens` to `sequence`, and scores every token that might come next.

@@ -11,7 +11,7 @@ use smolith_core::{Error, Result};
 use super::Shape;
 use crate::cancel::Cancel;
 use crate::files::{self, Draft, Tensor, Tensors};
-use crate::math::{self, Bits, Matrix, ROWS};
+use crate::math::{self, COLUMNS, Matrix, ROWS, Tile};
 
 /// Part of a cached file's name. Raise it when tiles, or the order of the matrices, change.
 const FORMAT_VERSION: u32 = 1;
@@ -24,7 +24,6 @@ pub struct Weights {
     pub output: Slot,
     /// Left as it came, since a token needs only one row.
     embedding: Tensor,
-    bits: Bits,
     packed: Mmap,
 }
 
@@ -49,8 +48,8 @@ pub struct Slot {
 }
 
 impl Weights {
-    pub fn load(shape: &Shape, tensors: Tensors, bits: Bits, cancel: Cancel) -> Result<Self> {
-        let mut layout = Layout { tensors, bits, matrices: Vec::new(), size: 0 };
+    pub fn load(shape: &Shape, tensors: Tensors, cancel: Cancel) -> Result<Self> {
+        let mut layout = Layout { tensors, matrices: Vec::new(), size: 0 };
         let layers = (0..shape.layers).map(|depth| layout.layer(shape, depth)).collect::<Result<_>>()?;
         let output_norm = layout.tensors.take("output_norm.weight", 1, shape.width)?.all()?;
         let vocabulary = layout.tensors.rows("token_embd.weight");
@@ -61,15 +60,14 @@ impl Weights {
         };
         let output = layout.place(vec![output]);
         layout.tensors.check_all_taken()?;
-        Ok(Self { layers, output_norm, output, embedding, bits, packed: layout.cached(cancel)? })
+        Ok(Self { layers, output_norm, output, embedding, packed: layout.cached(cancel)? })
     }
 
     pub fn matrix(&self, slot: &Slot) -> Matrix<'_> {
         Matrix {
-            bits: self.bits,
             rows: slot.rows,
             columns: slot.columns,
-            panels: &self.packed[slot.bytes.clone()],
+            tiles: self.packed[slot.bytes.clone()].as_chunks().0,
         }
     }
 
@@ -82,7 +80,6 @@ impl Weights {
 /// Gives each matrix its place in the cached file.
 struct Layout {
     tensors: Tensors,
-    bits: Bits,
     matrices: Vec<Tensor>,
     size: usize,
 }
@@ -127,7 +124,7 @@ impl Layout {
     fn place(&mut self, parts: Vec<Tensor>) -> Slot {
         let (rows, columns) = (parts.iter().map(|part| part.rows).sum::<usize>(), parts[0].columns);
         let start = self.size;
-        self.size += rows.div_ceil(ROWS) * self.bits.panel_size(columns);
+        self.size += Matrix::padded(rows) / ROWS * (columns / COLUMNS) * size_of::<Tile>();
         self.matrices.extend(parts);
         Slot { rows, columns, bytes: start..self.size }
     }
@@ -147,7 +144,7 @@ impl Layout {
 
     fn cache_path(&self) -> Result<PathBuf> {
         let folder = dirs::cache_dir().ok_or_else(|| Error::config("there is no cache folder. Set HOME."))?;
-        let name = format!("{}-{}bit.v{FORMAT_VERSION}", self.tensors.fingerprint(), self.bits as u8);
+        let name = format!("{}.v{FORMAT_VERSION}", self.tensors.fingerprint());
         Ok(folder.join("smolith").join("models").join(name))
     }
 
@@ -157,24 +154,26 @@ impl Layout {
         for matrix in &self.matrices {
             for first in (0..matrix.rows).step_by(ROWS_AT_ONCE) {
                 cancel.check()?;
-                let panels = self.pack(matrix, first..matrix.rows.min(first + ROWS_AT_ONCE))?;
-                draft.file.write_all(&panels).map_err(files::unwritable(path))?;
-                bar.inc(panels.len() as u64);
+                let tiles = pack(matrix, first..matrix.rows.min(first + ROWS_AT_ONCE))?;
+                draft.file.write_all(tiles.as_flattened()).map_err(files::unwritable(path))?;
+                bar.inc(tiles.as_flattened().len() as u64);
             }
         }
         draft.publish()
     }
+}
 
-    fn pack(&self, matrix: &Tensor, rows: Range<usize>) -> Result<Vec<u8>> {
-        let panel_size = self.bits.panel_size(matrix.columns);
-        let mut panels = vec![0; rows.len().div_ceil(ROWS) * panel_size];
-        panels.par_chunks_mut(panel_size).enumerate().try_for_each(|(index, panel)| {
+fn pack(matrix: &Tensor, rows: Range<usize>) -> Result<Vec<Tile>> {
+    let per_panel = matrix.columns / COLUMNS;
+    let mut tiles = vec![[0; size_of::<Tile>()]; Matrix::padded(rows.len()) / ROWS * per_panel];
+    tiles.par_chunks_mut(per_panel).take(rows.len().div_ceil(ROWS)).enumerate().try_for_each(
+        |(index, panel)| {
             let first = rows.start + index * ROWS;
             let mut weights = matrix.read(first..rows.end.min(first + ROWS))?;
             weights.resize(ROWS * matrix.columns, 0.0);
-            math::pack_panel(self.bits, &weights, matrix.columns, panel);
+            math::pack_panel(&weights, panel);
             Ok::<_, Error>(())
-        })?;
-        Ok(panels)
-    }
+        },
+    )?;
+    Ok(tiles)
 }

@@ -42,10 +42,10 @@ async fn assert_refused(path: &Path, cause: &str) {
 #[tokio::test]
 async fn qwen_scores_match_transformers() {
     for family in ["qwen2", "qwen3"] {
-        for (suffix, bits, bound) in [("", 8, 0.03), (".gguf", 8, 0.03), ("", 6, 0.1)] {
-            let model = LocalModel::new(fixture(&format!("{family}{suffix}"))).bits(bits);
+        for suffix in ["", ".gguf"] {
+            let model = LocalModel::new(fixture(&format!("{family}{suffix}")));
             let distance = distance_from_transformers(&model, family).await;
-            assert!(distance < bound, "{family}{suffix} at {bits} bits: {distance}");
+            assert!(distance < 0.03, "{family}{suffix}: {distance}");
         }
     }
 }

@@ -62,7 +62,6 @@ async fn bad_settings_are_named() {
         (smollm().temperature(f32::NAN), "temperature"),
         (smollm().top_p(2.0), "top_p"),
         (smollm().threads(0), "threads"),
-        (smollm().bits(4), "bits"),
     ];
     for (model, setting) in cases {
         let error = failure(&model, &question("Hi")).await;
