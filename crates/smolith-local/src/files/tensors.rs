@@ -67,25 +67,29 @@ impl Tensor {
 #[derive(Default)]
 pub struct Tensors {
     by_name: BTreeMap<String, Tensor>,
-    /// The place, size and age of the files.
-    origin: String,
+    /// Where the files are.
+    places: String,
+    /// Their sizes and ages.
+    states: String,
 }
 
 impl Tensors {
     /// Maps one of the model's files.
     pub fn open_file(&mut self, path: &Path) -> Result<Arc<Mmap>> {
-        let describe = || {
+        let describe = || -> std::io::Result<_> {
             let file = path.metadata()?;
             let age = file.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-            Ok(format!("{} {} {}\n", path.canonicalize()?.display(), file.len(), age.as_nanos()))
+            Ok((path.canonicalize()?, file.len(), age.as_nanos()))
         };
-        self.origin += &describe().map_err(|error: std::io::Error| unreadable(path, error))?;
+        let (place, size, age) = describe().map_err(|error| unreadable(path, error))?;
+        self.places += &format!("{}\n", place.display());
+        self.states += &format!("{size} {age}\n");
         Ok(Arc::new(map(path)?))
     }
 
-    /// A name that changes when the files do.
-    pub fn fingerprint(&self) -> String {
-        hex(&digest(&SHA256, self.origin.as_bytes()).as_ref()[..12])
+    /// A name for the files, and a name for their present contents.
+    pub fn fingerprints(&self) -> [String; 2] {
+        [&self.places, &self.states].map(|text| hex(&digest(&SHA256, text.as_bytes()).as_ref()[..8]))
     }
 
     pub fn insert(&mut self, name: String, tensor: Tensor) {

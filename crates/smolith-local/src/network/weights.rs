@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::ops::Range;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use memmap2::Mmap;
 use rayon::prelude::*;
@@ -130,22 +130,19 @@ impl Layout {
     }
 
     fn cached(&self, cancel: Cancel) -> Result<Mmap> {
-        let path = self.cache_path()?;
+        let caches = dirs::cache_dir().ok_or_else(|| Error::config("there is no cache folder. Set HOME."))?;
+        let [model, state] = self.tensors.fingerprints();
+        let path = caches.join("smolith/models").join(model).join(format!("{state}.v{FORMAT_VERSION}"));
         let is_whole = || path.metadata().is_ok_and(|file| file.len() == self.size as u64);
         if !is_whole() {
             let draft = Draft::claim(&path, cancel)?;
             // Another process may have done the work while this one waited.
             if !is_whole() {
+                remove_outdated(&path);
                 self.quantize(draft, &path, cancel)?;
             }
         }
         files::map(&path)
-    }
-
-    fn cache_path(&self) -> Result<PathBuf> {
-        let folder = dirs::cache_dir().ok_or_else(|| Error::config("there is no cache folder. Set HOME."))?;
-        let name = format!("{}.v{FORMAT_VERSION}", self.tensors.fingerprint());
-        Ok(folder.join("smolith").join("models").join(name))
     }
 
     fn quantize(&self, mut draft: Draft, path: &Path, cancel: Cancel) -> Result<()> {
@@ -160,6 +157,15 @@ impl Layout {
             }
         }
         draft.publish()
+    }
+}
+
+/// Frees the disk of what was made from earlier contents of the same files. Failing to is harmless.
+fn remove_outdated(current: &Path) {
+    let neighbours =
+        current.parent().and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+    for old in neighbours.map(|file| file.path()).filter(|old| old.file_prefix() != current.file_prefix()) {
+        let _ = std::fs::remove_file(old);
     }
 }
 

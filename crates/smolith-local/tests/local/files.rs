@@ -96,3 +96,21 @@ async fn damaged_or_missing_files_are_refused_with_the_cause() {
         assert_refused(&path, cause).await;
     }
 }
+
+#[tokio::test]
+async fn weights_saved_again_are_quantized_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("model.gguf");
+    let mut bytes = fs::read(fixture("qwen2.gguf")).unwrap();
+    let scores = async |bytes: &[u8], seconds| {
+        fs::write(&path, bytes).unwrap();
+        let file = fs::File::options().write(true).open(&path).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds)).unwrap();
+        LocalModel::new(path.to_str().unwrap()).scores("Hi").await.unwrap()
+    };
+    let before = scores(&bytes, 1).await;
+    // This stretch lies within the last layer's matrices.
+    let end = bytes.len() - 2000;
+    bytes[end - 1000..end].fill(0);
+    assert_ne!(scores(&bytes, 2).await, before);
+}
