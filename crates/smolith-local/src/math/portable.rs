@@ -1,20 +1,15 @@
 //! The kernels for any CPU, in shapes that the compiler vectorises.
 
-use std::array::from_fn;
-
-use bytemuck::cast;
-
 use super::tile::{self, Block, COLUMNS, PLANES, ROWS, Tile};
 use super::{HalfRow, STREAMS, Sums, WIDTH};
 
 pub fn multiply(panels: [&[Tile]; STREAMS], blocks: &[Block], sums: &mut [Sums]) {
     for (column, blocks) in blocks.chunks_exact(sums.len()).enumerate() {
         for (stream, panel) in panels.iter().enumerate() {
-            let scales = tile::scales(&panel[column]).map(widen);
-            let rows: [_; ROWS] =
-                from_fn(|row| levels(from_fn(|index| tile::plane(&panel[column], index)[row])));
+            let (scales, rows) = (tile::scales(&panel[column]).map(widen), unpack(&panel[column]));
             for (block, sums) in blocks.iter().zip(&mut *sums) {
-                let input = levels(block.levels);
+                let mut input = [0; COLUMNS];
+                extend(block.levels.as_flattened(), &mut input);
                 for row in 0..ROWS {
                     sums[stream][row] += dot(&rows[row], &input) as f32 * (scales[row] * block.scale);
                 }
@@ -23,22 +18,36 @@ pub fn multiply(panels: [&[Tile]; STREAMS], blocks: &[Block], sums: &mut [Sums])
     }
 }
 
-#[inline(always)]
-fn levels(bytes: [[i8; 4]; PLANES]) -> [i16; COLUMNS] {
-    let bytes: [i8; COLUMNS] = cast(bytes);
-    from_fn(|column| i16::from(bytes[column]))
+/// The levels of a tile, row by row.
+#[inline(never)]
+fn unpack(tile: &Tile) -> [[i16; COLUMNS]; ROWS] {
+    let mut bytes = [[[0; 4]; PLANES]; ROWS];
+    for index in 0..PLANES {
+        bytes.iter_mut().zip(tile::plane(tile, index)).for_each(|(row, levels)| row[index] = levels);
+    }
+    let mut rows = [[0; COLUMNS]; ROWS];
+    extend(bytes.as_flattened().as_flattened(), rows.as_flattened_mut());
+    rows
 }
 
 #[inline(always)]
+fn extend(narrow: &[i8], wide: &mut [i16]) {
+    wide.iter_mut().zip(narrow).for_each(|(wide, &narrow)| *wide = narrow.into());
+}
+
+/// Not inlined, because the compiler only recognises a dot product that stands alone.
+#[inline(never)]
 fn dot(a: &[i16; COLUMNS], b: &[i16; COLUMNS]) -> i32 {
     a.iter().zip(b).fold(0, |sum, (&a, &b)| sum.wrapping_add(i32::from(a) * i32::from(b)))
 }
 
 pub fn blend<const N: usize>(weights: [&[f32]; N], rows: &[HalfRow], sums: &mut [[f32; WIDTH]; N]) {
+    let mut values = [0.0; WIDTH];
     for (index, row) in rows.iter().enumerate() {
-        let values: [f32; WIDTH] = from_fn(|lane| widen(row[lane]));
-        for (sum, weights) in sums.iter_mut().zip(weights) {
-            *sum = from_fn(|lane| sum[lane] + weights[index] * values[lane]);
+        values.iter_mut().zip(row).for_each(|(value, &half)| *value = widen(half));
+        for (sums, weights) in sums.iter_mut().zip(weights) {
+            let weight = weights[index];
+            sums.iter_mut().zip(&values).for_each(|(sum, value)| *sum += weight * value);
         }
     }
 }
