@@ -26,10 +26,12 @@ _SETTINGS: dict[str, Any] = {
     "return_full_result": bool,
     "stream_outputs": bool,
     "max_context_tokens": int,
+    "raise_on_max_steps": bool,
 }
 _SETTINGS_BY_CLASS: dict[str, dict[str, Any]] = {
     "ToolCallingAgent": {"max_tool_threads": int},
     "CodeAgent": {
+        "approve_code": bool,
         "authorized_imports": list,
         "code_block_tags": list | str,
         "executor_type": str,
@@ -37,6 +39,13 @@ _SETTINGS_BY_CLASS: dict[str, dict[str, Any]] = {
         "max_print_outputs_length": int,
         "use_structured_outputs_internally": bool,
     },
+}
+# Safeguards whose loss deserves a warning, each with the attribute that shows it.
+_NOT_SAVED = {
+    "approver": "approver",
+    "budget": "budget",
+    "executor": "_was_given_executor",
+    "final_answer_checks": "final_answer_checks",
 }
 _SHARED_WITH_MANAGED = ("model", "executor_type", "executor_kwargs")
 
@@ -49,14 +58,16 @@ def to_dict(agent: Any) -> dict[str, Any]:
     base = _base_of(type(agent))
     if base is None:
         raise ValueError(f"A {type(agent).__name__} cannot be saved: only a CodeAgent or a ToolCallingAgent can.")
-    if getattr(agent, "final_answer_checks", None):
-        warnings.warn("final_answer_checks are not saved: pass them again when you load the agent.", stacklevel=3)
+    if left_out := [argument for argument, attribute in _NOT_SAVED.items() if getattr(agent, attribute, None)]:
+        warnings.warn(f"{left_out} cannot be saved: pass them again when you load the agent.", stacklevel=3)
     saved_tools = [tool.to_dict() if hasattr(tool, "to_dict") else tools.refuse(tool) for tool in agent.tools.values()]
     managed = [each.to_dict() for each in agent.managed_agents.values()]
     imports = {name.partition(".")[0] for name in getattr(agent, "authorized_imports", ())}
     requirements = {name for part in saved_tools + managed for name in part["requirements"]}
     settings = {name: getattr(agent, name, None) for name in _SETTINGS | _SETTINGS_BY_CLASS[base]}
-    settings |= keys.without_secrets({"executor_kwargs": agent.executor_kwargs}) if base == "CodeAgent" else {}
+    if base == "CodeAgent":
+        settings["executor_kwargs"] = keys.without_secrets(agent.executor_kwargs)
+        settings["use_structured_outputs_internally"] = agent._use_structured_outputs_internally
     model: dict[str, Any] = {"class": type(agent.model).__name__, "data": getattr(agent.model, "to_dict", dict)()}
     saved = {
         "format_version": FORMAT_VERSION,
@@ -90,11 +101,12 @@ def _load(cls: Any, saved: Any, trust: bool | None, given: dict[str, Any], depth
     check_version(saved.get("format_version"))
     cls = _class_for(cls, saved.get("class"))
     settings = _settings(saved, _SETTINGS | _SETTINGS_BY_CLASS[str(_base_of(cls))])
-    arguments = (untrusted.agent_settings(settings) if trust is False else settings) | given
+    executor_type = given.get("executor_type", "local")
+    arguments = (untrusted.agent_settings(settings, executor_type) if trust is False else settings) | given
     if "model" not in given:
         arguments["model"] = _model(_field(saved, "model", dict) or {}, trust)
     if "tools" not in given:
-        grants = given.get("executor_kwargs") if given.get("executor_type", "local") == "local" else None
+        grants = given.get("executor_kwargs") if executor_type == "local" else None
         options = {"trust_remote_code": trust, "executor_kwargs": grants}
         arguments["tools"] = [tools.from_dict(each, **options) for each in _field(saved, "tools", list) or ()]
     if "managed_agents" not in given:

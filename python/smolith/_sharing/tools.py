@@ -132,7 +132,8 @@ def from_code(
     if built_in := _built_in(tree, manifest, is_trusted):
         tool = built_in(**(arguments if is_trusted else untrusted.tool_arguments(built_in, arguments)) | kwargs)
     else:
-        manifest["arguments"] = keys.without_secrets(arguments | kwargs)
+        if kwargs:
+            manifest["arguments"] = keys.without_secrets(arguments | kwargs)
         recipe: list[Any] = [code, manifest.get("object"), arguments | kwargs, manifest.get("positional", [])]
         if is_trusted:
             tool = loader.make(*recipe)
@@ -193,8 +194,8 @@ def _built_in(tree: ast.Module, manifest: dict[str, Any], is_trusted: bool) -> t
     if len(classes) != 1 or classes[0].name not in _BUILT_IN:
         return None
     if classes[0].name == "FinalAnswerTool":
-        bodies = [node.body for node in classes[0].body if isinstance(node, ast.FunctionDef)]
-        is_replaced = [ast.unparse(statement) for body in bodies for statement in body] == ["return answer"]
+        methods = {node.name: node.body for node in classes[0].body if isinstance(node, ast.FunctionDef)}
+        is_replaced = list(map(ast.unparse, methods.get("forward", []))) == ["return answer"]
     else:
         is_replaced = not is_trusted or not all(map(importlib.util.find_spec, _packages(tree)))
     return _BUILT_IN[classes[0].name] if is_replaced else None

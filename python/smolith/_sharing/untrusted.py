@@ -7,9 +7,12 @@ import warnings
 from collections.abc import Collection
 from typing import Any
 
+from .. import _native
+
 _AGENT_SETTINGS = """name description instructions prompt_templates max_steps planning_interval verbosity_level
-    provide_run_summary max_tool_threads max_context_tokens additional_authorized_imports code_block_tags
-    max_print_outputs_length use_structured_outputs_internally stream_outputs return_full_result""".split()
+    provide_run_summary max_tool_threads max_context_tokens code_block_tags
+    max_print_outputs_length use_structured_outputs_internally stream_outputs return_full_result
+    approve_code raise_on_max_steps""".split()
 # Each of these sends a key only to the vendor that issued it, or to an address from the user's own environment.
 _MODELS = """InferenceClientModel HfApiModel OpenAIModel OpenAIServerModel LiteLLMModel AzureOpenAIModel
     AzureOpenAIServerModel AmazonBedrockModel AmazonBedrockServerModel""".split()
@@ -21,14 +24,20 @@ _TOOL_ARGUMENTS = """max_results engine provider rate_limit max_output_length la
     authorized_imports""".split()
 
 
-def agent_settings(settings: dict[str, Any]) -> dict[str, Any]:
+def agent_settings(settings: dict[str, Any], executor_type: str) -> dict[str, Any]:
+    # Other executors install the packages that are authorized.
+    imports = ["additional_authorized_imports"] if executor_type == "local" else []
     chosen = {name: value for name, value in settings.items() if (name, value) != ("executor_type", "local")}
-    return _only(_AGENT_SETTINGS, chosen, "agent")
+    return _only(_AGENT_SETTINGS + imports, chosen, "agent")
 
 
 def model_settings(kind: str, settings: dict[str, Any]) -> dict[str, Any]:
     names = [settings[key] for key in ("model_id", "provider") if settings.get(key) is not None]
-    if kind not in _MODELS or not all(isinstance(name, str) and _MODEL_NAME.fullmatch(name) for name in names):
+    is_named = all(isinstance(name, str) and _MODEL_NAME.fullmatch(name) for name in names)
+    # Among the providers that only the litellm package knows, some run models here or make a host of the name.
+    prefix, slash, _ = str(settings.get("model_id")).partition("/")
+    is_foreign = kind == "LiteLLMModel" and slash and not _native.is_provider(prefix)
+    if kind not in _MODELS or not is_named or is_foreign:
         raise ValueError(
             f"An untrusted agent may only name a vendor's model, and this one asks for {kind} with {names}. "
             "Pass your own `model`, or trust_remote_code=True."
