@@ -82,8 +82,11 @@ impl<'a> Exchange<'a> {
 
     /// Interrupts the guest, now and at every tick until it reports.
     pub fn stop(&mut self, why: Stop) {
+        // A run that the host ends may be resumed, and then the outcome of its other calls must be known.
+        if !matches!(why, Stop::Host(_)) {
+            self.calls.clear();
+        }
         self.stopping.get_or_insert((why, Instant::now()));
-        self.calls.clear();
         self.link.deferred.clear();
         self.link.interrupt();
     }
@@ -239,6 +242,7 @@ impl<'a> Exchange<'a> {
         self.count_time(false);
         self.calls_size -= size;
         match result {
+            Ok(_) if self.stopping.is_some() => {}
             Ok(result) => self.reply(id, result),
             Err(error) => self.stop(Stop::Host(error)),
         }

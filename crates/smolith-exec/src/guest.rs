@@ -23,7 +23,7 @@ macro_rules! modules {
 /// The modules that the host's Python uses too.
 const SHARED: &[(&str, &str)] = modules!("arrays" "frames" "records" "scalars" "steps" "values");
 const GUEST_ONLY: &[(&str, &str)] = modules!(
-    "chance" "channel" "charts" "confine" "denials" "forkserver" "hooks" "interrupts" "output" "pickling"
+    "chance" "channel" "charts" "confine" "denials" "forkserver" "hooks" "interrupts" "linux" "output" "pickling"
     "relay" "state" "tools" "worker" "workspace"
 );
 

@@ -25,7 +25,10 @@ pub(crate) fn warning(kind: &str, subject: &str) -> Option<String> {
             }
         ),
         "missing" => {
-            format!("The code imports {subject:?}, which is not installed. Install it where the code runs.")
+            format!(
+                "The code imports {subject:?}, which is not installed. Install it where the code runs. \
+             If it is an editable install, grant \"read\" on its folder (--allow-read)."
+            )
         }
         "network" => format!("The sandbox kept the code off the network. {}", network_remedy()),
         "subprocess" => format!(

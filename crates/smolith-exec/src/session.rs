@@ -5,21 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use bytes::Bytes;
 use serde_json::json;
 use smolith_core::code::{Checkpoint, CodeOutcome, File, Host, Session, Setup};
-use smolith_core::message::Media;
-use smolith_core::{BoxFuture, Error, Json, Result, Value};
+use smolith_core::{BoxFuture, Error, Json, Result};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
+use crate::convert::{encode_setup, outcome};
 use crate::exchange::{End, Exchange, Step};
 use crate::link::{Link, Starter};
 use crate::policy::Policy;
-use crate::protocol::Report;
 use crate::stop::Stop;
 use crate::{failure, notices};
 
 /// So many names of files that the host has are remembered for the next guest.
 const MAX_KNOWN_FILES: usize = 10_000;
-const MAX_ERROR_CHARS: usize = 20_000;
 
 pub(crate) struct GuestSession {
     guest: Guest,
@@ -274,47 +272,4 @@ fn check_sizes(setup: &Setup, policy: &Policy) -> Result<()> {
         return Err(Error::config(message));
     }
     Ok(())
-}
-
-fn encode_setup(setup: &Setup) -> (Json, Vec<Bytes>) {
-    let tools = setup.tools.iter().map(|tool| {
-        let names = tool.parameters["properties"].as_object().into_iter().flat_map(|names| names.keys());
-        json!({
-            "name": tool.name,
-            "description": tool.description,
-            "parameters": names.collect::<Vec<_>>(),
-            "required": tool.parameters["required"].as_array().cloned().unwrap_or_default(),
-        })
-    });
-    let mut buffers = Vec::new();
-    let files: Vec<&str> = setup.files.iter().map(File::name).collect();
-    let mut body = json!({"tools": tools.collect::<Json>(), "imports": setup.imports, "files": files});
-    body["variables"] = Value::object(setup.variables.iter().cloned()).move_into(&mut buffers);
-    buffers.extend(setup.files.iter().map(File::bytes));
-    (body, buffers)
-}
-
-/// The counts in `report` have been checked against `buffers`.
-fn outcome(report: Report, mut buffers: Vec<Bytes>, host: &dyn Host) -> CodeOutcome {
-    let contents = buffers.split_off(buffers.len() - report.files.len());
-    let charts = buffers.split_off(buffers.len() - report.charts);
-    let (mut files, mut refused) = (Vec::new(), None);
-    for (name, data) in report.files.into_iter().zip(contents) {
-        match File::shared(name.clone(), data) {
-            Ok(file) if name.len() < 4096 => files.push(file),
-            _ => refused = Some(name),
-        }
-    }
-    if let Some(warning) = refused.and_then(|name| notices::warning("unreturned", &name)) {
-        host.warn(&warning);
-    }
-    CodeOutcome {
-        printed: String::new(),
-        value: (report.is_final || !report.value.is_null()).then(|| Value::from_wire(report.value, buffers)),
-        is_final: report.is_final,
-        error: report.error.map(|error| error.chars().take(MAX_ERROR_CHARS).collect()),
-        media: charts.into_iter().map(|png| Media::new("image/png", png.into())).collect(),
-        files,
-        variables: report.variables.into_iter().filter(|name| name.len() <= 200).take(10_000).collect(),
-    }
 }

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 PROTOCOL = 1
 HEADER = _struct.Struct("<II")
 _MAX_JSON = 64 << 20
+_SMALL = 1 << 16
 _COMMANDS = 0
 
 
@@ -47,17 +48,22 @@ class Channel:
 
     def send(self, kind: str, body: Any, buffers: Sequence[Any] = ()) -> None:
         text = "".join(_write_json({kind: body}, 0)).encode("utf-8", "replace")
-        sizes = [len(buffer) for buffer in buffers]
+        if buffers or len(text) > _SMALL:
+            chunks = self._chunks(text, buffers)
+        else:
+            chunks = [HEADER.pack(len(text), 0) + text]
+        with self._sending:
+            for chunk in chunks:
+                while (written := os.write(self._writer, chunk)) < len(chunk):
+                    chunk = memoryview(chunk)[written:]
+
+    def _chunks(self, text: bytes, buffers: Sequence[Any]) -> list[Any]:
+        sizes = list(map(len, buffers))
         if len(text) > _MAX_JSON or len(text) + sum(sizes) > self.limit:
             limit = (_MAX_JSON if len(text) > _MAX_JSON else self.limit) >> 20
             raise ValueError(f"the value is too large to leave the sandbox: the limit is {limit} MB")
         head = _struct.pack(f"<II{len(sizes)}Q", len(text), len(sizes), *sizes) + text
-        chunks = [b"".join([head, *buffers])] if sum(sizes) < 1 << 16 else [head, *buffers]
-        with self._sending:
-            for chunk in chunks:
-                rest = memoryview(chunk)
-                while rest:
-                    rest = rest[os.write(self._writer, rest) :]
+        return [b"".join([head, *buffers])] if sum(sizes) < _SMALL else [head, *buffers]
 
     def fits(self, encoded: Any, buffers: Sequence[Any]) -> bool:
         """Whether a value takes at most half of a frame."""
@@ -106,7 +112,7 @@ class Channel:
             size, count = HEADER.unpack(self._take(HEADER.size))
             sizes = _struct.unpack(f"<{count}Q", self._take(8 * count)) if count else ()
             (kind, body), _ = _read_json(self._take(size).decode(), 0)
-            return kind, body, [self._take(size) for size in sizes]
+            return kind, body, list(map(self._take, sizes))
         except MemoryError:
             # The rest of the frame is unread, so the stream is lost. The host knows this status.
             os._exit(12)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import _socket
-import _struct  # type: ignore[import-not-found]
 import _thread
 import os
 import sys
@@ -17,33 +16,25 @@ _HAS_LIMITS = sys.platform not in ("emscripten", "win32")
 if _HAS_LIMITS:
     import resource
 
-# Stands for the guest's process id in the seccomp program: see `seccomp.rs`.
-_OWN_PID = _struct.pack("=I", 0x7E57_91D5)
 # Memory that only the guest's own work may use, so that it can report a MemoryError.
 _RESERVE = 64 << 20
-_PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 1, 22, 38
-_LANDLOCK_ADD_RULE, _LANDLOCK_RESTRICT_SELF, _READ_FILE = 445, 446, 4
 
-_libc: Any = None
 _memory = 0
 _is_reserve_released = False
 
 
-def load_libc() -> Any:
-    global _libc
-    if _libc is None:
-        import ctypes
-
-        _libc = ctypes.CDLL(None, use_errno=True)
-        _libc.prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
-        _libc.syscall.argtypes = [ctypes.c_long] * 5
-        _libc.capset.argtypes = [ctypes.c_char_p] * 2
-    return _libc
-
-
-def die_with_parent() -> None:
-    if sys.platform == "linux":
-        _checked("prctl", load_libc().prctl(_PR_SET_PDEATHSIG, _signal.SIGKILL, 0, 0, 0))
+def prepare() -> None:
+    """The part that is the same for every guest, which the fork server does once for them all."""
+    # Each thread of a numerical library takes memory, and there would be one for every core.
+    threads = str(min(os.cpu_count() or 1, 4))
+    os.environ.update(OMP_NUM_THREADS=threads, OPENBLAS_NUM_THREADS=threads, POLARS_MAX_THREADS=threads)
+    os.environ.update(JOBLIB_MULTIPROCESSING="0", LOGNAME="sandbox", MPLBACKEND="Agg")
+    os.environ.setdefault("PATH", f"{os.path.dirname(sys.executable)}:/usr/local/bin:/usr/bin:/bin")
+    sys.dont_write_bytecode = True
+    if _HAS_LIMITS:
+        _lower(resource.RLIMIT_CORE, 0)
+        _lower(resource.RLIMIT_NOFILE, 1024)
+        _thread.stack_size(4 << 20)
 
 
 def become(argv: list[str], stream: int) -> NoReturn:
@@ -65,14 +56,16 @@ def enter(settings: dict[str, Any], buffers: list[Any], ruleset: int | None, roo
     os.chdir(settings["workspace"])
     sys.path.append(settings["workspace"])
     sys.argv[:] = [""]
-    sys.dont_write_bytecode = True
-    _set_environment(settings)
+    for name in ("HOME", "TMPDIR", "MPLCONFIGDIR"):
+        os.environ[name] = settings["scratch"]
     os.dup2(nothing := os.open(os.devnull, os.O_RDONLY), 0)
     os.close(nothing)
     if _HAS_LIMITS:
         _set_limits(settings)
     if buffers:
-        _restrict(bytes(buffers[0]), ruleset)
+        from . import linux
+
+        linux.restrict(bytes(buffers[0]), ruleset)
     if settings["local"]:
         _check(settings)
     return settings
@@ -91,22 +84,9 @@ def withhold_reserve() -> None:
         _set_memory(_memory - _RESERVE)
 
 
-def _set_environment(settings: dict[str, Any]) -> None:
-    scratch, threads = settings["scratch"], str(min(os.cpu_count() or 1, 4))
-    os.environ.update(HOME=scratch, TMPDIR=scratch, MPLCONFIGDIR=scratch, MPLBACKEND="Agg")
-    # Each thread of a numerical library takes memory, and there would be one for every core.
-    os.environ.update(OMP_NUM_THREADS=threads, OPENBLAS_NUM_THREADS=threads, POLARS_MAX_THREADS=threads)
-    os.environ.update(JOBLIB_MULTIPROCESSING="0")
-    if settings["local"]:
-        os.environ["PATH"] = f"{os.path.dirname(sys.executable)}:/usr/local/bin:/usr/bin:/bin"
-
-
 def _set_limits(settings: dict[str, Any]) -> None:
     global _memory
-    _lower(resource.RLIMIT_CORE, 0)
-    _lower(resource.RLIMIT_NOFILE, 1024)
     _lower(resource.RLIMIT_FSIZE, settings["disk"])
-    _thread.stack_size(4 << 20)
     if sys.platform == "linux":
         _memory = _lower(resource.RLIMIT_DATA, settings["memory"] + _RESERVE)
         _set_memory(_memory - _RESERVE)
@@ -123,32 +103,6 @@ def _set_memory(limit: int) -> None:
     if _memory:
         _, hard = resource.getrlimit(resource.RLIMIT_DATA)
         resource.setrlimit(resource.RLIMIT_DATA, (min(limit, hard), hard))
-
-
-def _restrict(program: bytes, ruleset: int | None) -> None:
-    libc = load_libc()
-    from ctypes import addressof, create_string_buffer
-
-    _checked("no_new_privs", libc.prctl(_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))
-    _checked("capset", libc.capset(_struct.pack("=Ii", 0x2008_0522, 0), bytes(24)))
-    if ruleset is not None:
-        # scikit-learn and memory profilers read these. They stay open, or /proc could forget their rules.
-        for name in ("maps", "stat", "statm", "status"):
-            if os.path.exists(path := f"/proc/self/{name}"):
-                rule = create_string_buffer(_struct.pack("=Qi", _READ_FILE, os.open(path, os.O_PATH)), 16)
-                _checked("Landlock", libc.syscall(_LANDLOCK_ADD_RULE, ruleset, 1, addressof(rule), 0))
-        _checked("Landlock", libc.syscall(_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0, 0))
-        os.close(ruleset)
-    code = create_string_buffer(program.replace(_OWN_PID, _struct.pack("=I", os.getpid())), 8192)
-    header = create_string_buffer(_struct.pack("HP", len(program) // 8, addressof(code)), 32)
-    _checked("seccomp", libc.prctl(_PR_SET_SECCOMP, 2, addressof(header), 0, 0))
-
-
-def _checked(what: str, result: int) -> None:
-    if result != 0:
-        from ctypes import get_errno
-
-        raise OSError(f"{what} failed: {os.strerror(get_errno())}")
 
 
 def _check(settings: dict[str, Any]) -> None:

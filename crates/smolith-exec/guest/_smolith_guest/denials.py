@@ -45,8 +45,8 @@ class Denials:
             on_import("socket", self._explain_sockets)
         if not self._settings["subprocess"]:
             self._explain_processes()
+        builtins.open = io.open = _Wrapper(io.open, self._open)
         if self._settings["local"]:
-            builtins.open = io.open = _Wrapper(io.open, self._open)  # type: ignore[assignment]
             for name in ("chmod", "fchmod", "utime"):
                 setattr(os, name, _Wrapper(getattr(os, name), self._touch))
 
@@ -67,15 +67,19 @@ class Denials:
                     self.notice(kind)
                 return "" if _ADVICE[kind] in str(error) else f"\n{_ADVICE[kind]}"
             if isinstance(cause, FileNotFoundError):
-                if isinstance(cause.filename, str) and self._settings["local"]:
-                    self.notice("absent", cause.filename)
+                # numpy names the file only in its message.
+                self._absent(str(cause.filename or str(cause).removesuffix(" not found.")))
                 names = sorted(os.listdir(self._settings["workspace"]))
                 return f"\nThe workspace holds: {', '.join(names[:20]) or 'no files'}."
             if isinstance(cause, PermissionError) and self._is_outside(cause.filename):
-                kind = "write" if os.path.exists(cause.filename) is False else "read"
+                kind = "read" if os.path.exists(cause.filename) and not _can_read(cause.filename) else "write"
                 self.notice(kind, os.path.abspath(cause.filename))
                 return f"\n{_ADVICE[kind]}"
         return ""
+
+    def _absent(self, path: str) -> None:
+        """The host checks whether the user has such a file."""
+        self.notice("absent", path.removeprefix(f"{self._settings['workspace']}/"))
 
     def _is_outside(self, path: object) -> bool:
         if not (self._settings["local"] and isinstance(path, str)):
@@ -97,7 +101,7 @@ class Denials:
             if not isinstance(path, str) or path.startswith(_SYSTEM) or _is_importing():
                 raise
             if error.errno == errno.ENOENT:
-                self.notice("absent", path)
+                self._absent(path)
             if error.errno not in (errno.EACCES, errno.EROFS) or not self._is_outside(path):
                 raise
             raise self._refusal("write" if set(mode) & set("wax+") else "read", True, path) from None
@@ -178,6 +182,14 @@ class _Wrapper:
         import pkgutil
 
         return pkgutil.resolve_name, (f"{self.__module__.replace('posix', 'os').replace('_io', 'io')}:{self.__name__}",)
+
+
+def _can_read(path: str) -> bool:
+    try:
+        os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
+    except OSError:
+        return False
+    return True
 
 
 def _use_thread_locks(context: Any) -> None:

@@ -19,6 +19,9 @@ from . import confine, worker
 from .channel import PROTOCOL, Channel
 from .workspace import remove_tree
 
+if sys.platform == "linux":
+    from . import linux
+
 _REQUEST = _struct.Struct("<BQ")
 _SPAWN, _REAP, _REMOVE = 0, 1, 2
 
@@ -27,8 +30,7 @@ def main() -> None:
     prefix, host = sys.argv[1], int(sys.argv[2])
     os.closerange(3, 1 << 20 if sys.platform == "linux" else 1 << 12)
     sys.argv[1:] = sys.orig_argv[1:] = []
-    if sys.platform == "linux":
-        confine.load_libc()
+    confine.prepare()
     control = _socket.socket(fileno=0)
     # A process that the host forked may keep the socket open after the host's death.
     watched = [0, *_watch(host)]
@@ -38,12 +40,16 @@ def main() -> None:
     try:
         while os.getppid() == host:
             pause = 0.005 if server.dying else None if len(watched) > 1 else 0.25
-            if 0 in select.select(watched, [], [], pause)[0]:
+            ready = select.select(watched, [], [], pause if server.is_warm else 0.1)[0]
+            if not server.is_warm and (not ready or server.spawned > 2):
+                server.warm_up()
+            if 0 in ready:
                 request, extra, _, _ = control.recvmsg(_REQUEST.size, _socket.CMSG_SPACE(8))
                 if not request:
                     break
                 passed = [descriptor for *_, data in extra for descriptor in memoryview(data).cast("i")]
-                server.obey(*_REQUEST.unpack(request), passed)
+                kind, number = _REQUEST.unpack(request)
+                server.obey(kind, number, passed)
             server.bury(os.WNOHANG)
     finally:
         server.close()
@@ -72,8 +78,17 @@ class Server:
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self._guests: dict[int, int] = {}
+        self.spawned = 0
+        self.is_warm = False
         # Killed, and not yet reaped.
         self.dying: set[int] = set()
+
+    def warm_up(self) -> None:
+        """Imports what most guests would. It waits for a quiet moment, so as not to delay the first one."""
+        self.is_warm = True
+        for name in ("datetime", "json", "math", "traceback", f"{__package__}.state"):
+            __import__(name)
+        gc.freeze()
 
     def obey(self, kind: int, number: int, passed: list[int]) -> None:
         if kind == _SPAWN:
@@ -101,10 +116,12 @@ class Server:
             return  # The host sees the guest's stream close.
         if pid:
             self._guests[number] = pid
+            self.spawned += 1
             return
         try:
             os.setsid()
-            confine.die_with_parent()
+            if sys.platform == "linux":
+                linux.die_with_parent()
             # Descriptor 3 watches the host.
             os.closerange(3, min(passed))
             for descriptor in passed:

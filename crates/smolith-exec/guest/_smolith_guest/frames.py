@@ -15,7 +15,7 @@ from .values import shorten
 if TYPE_CHECKING:
     from .values import Decoder, Encoder
 
-_MASKED = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray}
+_MASKED: dict[str, Any] = {"b": pd.arrays.BooleanArray, "f": pd.arrays.FloatingArray}
 _MASKED.update(i=pd.arrays.IntegerArray, u=pd.arrays.IntegerArray)
 _SHOWN_COLUMNS = 60
 _LISTED = 200
@@ -143,7 +143,7 @@ def _encode_column(encoder: Encoder, column: Any) -> dict[str, Any]:
     if isinstance(dtype, pd.IntervalDtype):
         ends = [_encode_index(encoder, end) for end in (array.left, array.right)]
         return {"as": "interval", "ends": ends, "closed": array.closed}
-    if isinstance(array, tuple(_MASKED.values())):
+    if type(array) in _MASKED.values():
         data = encode_array(encoder, array.to_numpy(dtype.numpy_dtype, na_value=0))
         return {"as": "masked", "data": data, "mask": encode_array(encoder, array.isna())}
     if isinstance(dtype, pd.StringDtype):

@@ -16,26 +16,26 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-_Function = type(lambda: None)
+_Function: Any = type(lambda: None)
 _Code = type((lambda: None).__code__)
 _Cell: Any = type((lambda value: lambda: value)(None).__closure__[0])  # type: ignore[index]
 _Module = type(sys)
 _MappingProxy: Any = type(vars(type))
 _FUNCTION_FIELDS = ("__defaults__", "__kwdefaults__", "__dict__", "__qualname__", "__module__", "__doc__")
 # Made again with the class, or in Python 3.14 a way to compute what `_annotations` saves.
-_DERIVED = ("_abc_impl", "__annotate__", "__annotate_func__", "__annotations_cache__")
+_DERIVED = ("_abc_impl", "__annotate__", "__annotate_func__", "__annotations_cache__", "__classdictcell__")
 _SLOTS = ("member_descriptor", "getset_descriptor")
 
 # Set by the worker: the tools by name.
-tools: Callable[[], dict[str, Any]]
+tools: Callable[[], dict[str, Any]] = dict
 
 
 class Pickler(_pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if kind is _Function:
-            if tools().get(value.__name__) is value:
-                return _tool, (value.__name__,)
+            if tools().get(name := value.__name__) is value:
+                return _tool, (name,)
             return NotImplemented if _is_importable(value) else _reduce_function(value)
         if isinstance(value, type):
             return NotImplemented if _is_importable(value) else _reduce_class(value)

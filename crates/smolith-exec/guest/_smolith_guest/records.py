@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 METHOD_TOOL = "_call_method"
 # Set in the guest, to call a tool by name.
-call_tool: Callable[[str, dict[str, Any]], Any]
+call_tool: Any = None
 
 
 class Objects:

@@ -13,7 +13,7 @@ import _thread
 import os
 import sys
 
-from . import worker
+from . import confine, worker
 from .channel import HEADER
 from .workspace import remove_tree
 
@@ -29,13 +29,14 @@ def main() -> None:
     if (pid := os.fork()) == 0:
         os.setsid()
         os.close(writer)
+        confine.prepare()
         worker.serve(reader, os.dup(1), None, root)
         return
     os.close(reader)
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN)
     for number in (_signal.SIGHUP, _signal.SIGTERM):
         _signal.signal(number, lambda *_: _signal_group(pid, _signal.SIGKILL))
-    chunks = _queue.SimpleQueue()
+    chunks: Any = _queue.SimpleQueue()
     _thread.start_new_thread(_listen, (pid, chunks))
     _thread.start_new_thread(_forward, (chunks, writer))
     # As the first process of a container, the relay also inherits orphans.

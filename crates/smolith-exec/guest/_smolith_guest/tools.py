@@ -43,11 +43,13 @@ class Tools:
 
     def call(self, name: str, arguments: dict[str, Any]) -> Any:
         self._refuse_if_over()
-        encoded, buffers = values.encode(arguments)
+        is_plain = "$" not in arguments and all(map(values.is_plain, arguments.values()))
+        encoded, buffers = (arguments, []) if is_plain else values.encode(arguments)
         self._output.flush_lines()
         _, reply, received = self._channel.request("call", {"tool": name, "arguments": encoded}, buffers)
         if "value" in reply:
-            return values.decode(reply["value"], received)
+            value = reply["value"]
+            return values.decode(value, received) if type(value) in (dict, list) else value
         if "error" in reply:
             raise _exception(reply["exception"], reply["error"])
         raise interrupts.Interrupted

@@ -25,7 +25,7 @@ MAX_ITEMS = 4_000_000
 MAX_RECORD_DEPTH = 8
 _LARGE_TEXT = 32 << 20
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()))
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 
 
 class Media(bytes):
@@ -56,6 +56,13 @@ def decode(encoded: Any, buffers: Sequence[Any], objects: Objects | None = None)
         return Decoder(buffers, objects).decode(encoded)
     except Exception as error:
         raise ValueError(f"the value cannot cross the sandbox: {shorten(str(error))}") from None
+
+
+def is_plain(value: object) -> bool:
+    """A quick test for the commonest values that are their own encoding."""
+    if type(value) is str:
+        return value.isascii() and len(value) < _LARGE_TEXT
+    return type(value) is int and -(2**63) <= value < 2**64
 
 
 def shorten(text: str, limit: int = 1000) -> str:

@@ -28,6 +28,7 @@ LEFTOVERS = ("_", "_printed")
 
 def main() -> None:
     """Serves the host on standard input and output."""
+    confine.prepare()
     serve(os.dup(0), os.dup(1), None)
 
 

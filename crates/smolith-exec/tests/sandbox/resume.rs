@@ -176,3 +176,12 @@ async fn a_checkpoint_holds_only_what_changed() {
     saved.restore(&mut second).await;
     assert_eq!(second.value("frame.iloc[0, 0] = 5\nint(frame.a.head(3).sum()) + n").await, "9");
 }
+
+#[tokio::test]
+async fn a_checkpoint_of_format_1_can_still_be_read() {
+    let parts: BTreeMap<String, Vec<u8>> = serde_json::from_str(include_str!("checkpoint-1.json")).unwrap();
+    let saved = Saved(parts.into_iter().map(|(name, data)| (name, data.into())).collect());
+    let mut sandbox = Sandbox::local().await;
+    assert_eq!(saved.restore(&mut sandbox).await, [""; 0]);
+    assert_eq!(sandbox.value("a is b, math.floor(a[0]), open('note').read()").await, r#"[true,1,"hi"]"#);
+}

@@ -46,7 +46,7 @@ impl Host for Recorder {
                 "abort" => return Err(Error::new(ErrorKind::Cancelled, "the budget is spent")),
                 "final_answer" => return Ok(Ok(format!("checked {first}").into())),
                 "nap" => tokio::time::sleep(Duration::from_secs_f64(first.parse().unwrap())).await,
-                "meet" => drop(self.meeting.wait().await),
+                "meet" => _ = self.meeting.wait().await,
                 "ring" => self.bell.notify_one(),
                 "hang" => {
                     self.bell.notify_one();
