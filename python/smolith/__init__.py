@@ -30,6 +30,7 @@ _NAMES = {
     ".models._transformers": "TransformersModel",
     ".models._vllm": "VLLMModel",
     ".monitoring": "AgentLogger LogLevel Monitor Timing TokenUsage",
+    ".remote_executors": "DockerExecutor E2BExecutor WasmExecutor",
     ".tools": "AUTHORIZED_TYPES BaseTool PipelineTool Tool ToolCollection launch_gradio_demo load_tool tool",
     ".tools._final_answer": "FinalAnswerTool",
     ".utils": "AgentError AgentExecutionError AgentGenerationError AgentMaxStepsError AgentParsingError "
@@ -49,6 +50,7 @@ if TYPE_CHECKING:
     from .models import *
     from .models._local import LocalModel as LocalModel
     from .monitoring import *
+    from .remote_executors import *
     from .tools import *
     from .tools._final_answer import FinalAnswerTool as FinalAnswerTool
     from .utils import *
