@@ -7,7 +7,11 @@ FORMAT_VERSION = 1
 
 
 def check_version(version: object) -> None:
-    if version is not None and (type(version) is not int or not 1 <= version <= FORMAT_VERSION):
+    if version is None:
+        return
+    if type(version) is not int or version < 1:
+        raise ValueError(f"'format_version' must be a whole number from 1 up, not {version!r}.")
+    if version > FORMAT_VERSION:
         raise ValueError(
             f"This was saved in format version {version!r}, and this smolith reads up to {FORMAT_VERSION}: upgrade it."
         )

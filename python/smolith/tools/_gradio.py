@@ -35,7 +35,7 @@ class SpaceTool(Adapter):
         if self.api_name not in endpoints:
             raise KeyError(f"{space_id} has no endpoint {self.api_name}. It has {list(endpoints)}.")
         endpoint = endpoints[self.api_name]
-        self.name = name
+        self.name = name or identifier((str(self.api_name) if host else space_id).rpartition("/")[2])
         self.description = description or endpoint.get("description") or f"Calls {self.api_name} of {space_id}."
         self._parameters = {identifier(each["parameter_name"]): each for each in endpoint["parameters"]}
         self.inputs = {name: _input_of(each) for name, each in self._parameters.items()}

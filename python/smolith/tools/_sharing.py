@@ -79,7 +79,7 @@ class ToolSharing:
 
     @staticmethod
     def from_space(
-        space_id: str, name: str, description: str = "", api_name: str | None = None, token: str | None = None
+        space_id: str, name: str = "", description: str = "", api_name: str | None = None, token: str | None = None
     ) -> Tool:
         """A tool that calls a Gradio app, given as a Space's id or a URL, at `api_name` or else its first endpoint."""
         from ._gradio import SpaceTool
