@@ -95,7 +95,8 @@ def test_async_and_single_string_langchain_tools(langchain):
 
 
 def test_a_space_is_called_at_its_first_endpoint_with_its_defaults(space, tmp_path):
-    greet = Tool.from_space(space, "greet", "Greets.")
+    greet = Tool.from_space(space)
+    assert greet.name == "greet"
     assert greet.inputs["mood"]["enum"] == ["calm", "loud"] and greet.inputs["name"]["description"] == "Who"
     assert greet("Ada", "loud", 1) == "loud Ada "
     # Text that happens to name a file is not uploaded.

@@ -1,8 +1,11 @@
 """Whole agents with real tools. Only the model's replies are scripted."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
+from support.command import Command
+from support.server import ChatServer, code
 from tool_peers import Scripted, program, results_page
 
 from smolith import CodeAgent, Tool, ToolCallingAgent, ToolCollection, VisitWebpageTool, WebSearchTool
@@ -93,3 +96,13 @@ def test_a_code_agent_does_a_file_task_through_the_filesystem_server(tmp_path):
         assert CodeAgent(files.tools, model).run("Add up the sales.", additional_args={"shop": str(shop)}) == 12
     assert (shop / "total.csv").read_text() == "12"
     assert "Access denied" in model.prompts[2]
+
+
+def test_the_command_takes_built_in_tools_and_servers(web, tmp_path):
+    files = {"command": program("mcp-server-filesystem"), "args": ["."]}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": {"files": files}}))
+    step = f"write_file('chip.md', visit_webpage('{web.url}/chip'))\nfinal_answer('saved')"
+    with ChatServer([code(step)]) as server:
+        done = Command(tmp_path, server).run("Save the page.", "--tool", "visit_webpage", "--mcp", "mcp.json")
+    assert done.stdout == "saved\n", done.stderr
+    assert (tmp_path / "chip.md").read_text() == "# The chip\n\nIt has 4,158 qubits."
