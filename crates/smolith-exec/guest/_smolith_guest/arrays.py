@@ -25,6 +25,8 @@ def encode(encoder: Encoder, value: Any) -> Any:
         return _encode_described(encoder, value)
     if is_instance(value, "numpy", "generic"):
         return _encode_scalar(encoder, value)
+    if is_instance(value, "numpy", "dtype"):
+        return str(value)
     if is_instance(value, "PIL.Image", "Image"):
         return _encode_image(encoder, value)
     if is_instance(value, "matplotlib.axes", "Axes"):

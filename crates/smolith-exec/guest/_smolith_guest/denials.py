@@ -31,6 +31,8 @@ _ADVICE = {
 }
 # Libraries look here by themselves, and manage without.
 _SYSTEM = ("/proc/", "/sys/", "/dev/")
+# The modules between code that wants a process and its refusal.
+_STARTERS = (__package__, "os", "subprocess", "multiprocessing", "concurrent")
 
 
 class Denials:
@@ -148,6 +150,7 @@ class Denials:
             if hasattr(os, name):
                 setattr(os, name, refuse)
         on_import("subprocess", lambda module: setattr(module.Popen, "_execute_child", refuse))
+        on_import("multiprocessing.synchronize", lambda module: setattr(module.SemLock, "__init__", refuse))
         # A pool of threads takes a lock that is meant for processes, and lives in /dev/shm.
         on_import("multiprocessing.context", _use_thread_locks)
 
@@ -214,6 +217,6 @@ def _is_importing() -> bool:
 def _caller() -> str:
     """The file of the code that asked for a process."""
     frame: Any = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__") in (__name__, "os", "subprocess"):
+    while frame.f_back and str(frame.f_globals.get("__name__")).partition(".")[0] in _STARTERS:
         frame = frame.f_back
     return str(frame.f_code.co_filename)

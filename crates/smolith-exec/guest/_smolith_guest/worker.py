@@ -10,6 +10,7 @@ from .chance import Chance
 from .channel import PROTOCOL, Channel
 from .charts import Charts
 from .denials import Denials
+from .hooks import on_import
 from .output import Output
 from .tools import Tools
 
@@ -82,6 +83,7 @@ class Worker:
         self._denials.install()
         self.namespace["__builtins__"] = steps.guided_builtins(self._imports, self._on_import)
         self._output.begin_step()
+        on_import("linecache", self._share_sources)
         if settings["known"]:
             self._expect(settings["known"])
         if settings["subprocess"]:
@@ -189,6 +191,15 @@ class Worker:
             self.imported.add(name)
         else:
             self._denials.notice(kind, name)
+
+    def _share_sources(self, linecache: Any) -> None:
+        """Lets `traceback`, `warnings` and `inspect` quote the steps."""
+        from_files = linecache.getlines
+
+        def getlines(name: str, module_globals: Any = None) -> Any:
+            return self.sources[name].splitlines(True) if name in self.sources else from_files(name, module_globals)
+
+        linecache.getlines = getlines
 
     def _expect(self, names: list[str]) -> None:
         """The host has these files already."""

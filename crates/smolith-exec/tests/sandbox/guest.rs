@@ -32,6 +32,10 @@ async fn a_traceback_shows_only_the_models_code() {
         File \"<step 1>\", line 3, in parse\n    return json.loads(text)\njson.decoder.JSONDecodeError: ";
     assert!(error.starts_with(expected), "{error}");
     sandbox.fails("x = (1,\ny = 2", "x = (1,").await;
+    assert_eq!(
+        sandbox.value("import inspect\ninspect.getsource(parse).split()[-1]").await,
+        "json.loads(text)"
+    );
     let endless = sandbox.fails("def f(): f()\nf()", "RecursionError").await;
     assert!(endless.len() < 1000, "{endless}");
 }
@@ -140,6 +144,11 @@ async fn each_denial_advises_the_model_and_names_the_grant() {
         ("import socket\nsocket.socket()", "no network", "\"network\": True"),
         ("import subprocess\nsubprocess.run(['true'])", "cannot start programs", "--allow-subprocess"),
         ("import os\nos.system('true')", "cannot start programs", "--allow-subprocess"),
+        (
+            "import multiprocessing\nmultiprocessing.Semaphore()",
+            "cannot start programs",
+            "--allow-subprocess",
+        ),
         // Tests run in the crate's folder.
         ("open('Cargo.toml')", "The workspace holds: no files", "files=[\"Cargo.toml\"]"),
     ];
