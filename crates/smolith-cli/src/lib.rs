@@ -4,6 +4,9 @@ mod commands;
 pub mod config;
 mod console;
 mod exit;
+pub mod hosting;
+mod mcp_server;
+pub mod serve;
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -42,6 +45,10 @@ enum Command {
     Resume(run::ResumeArgs),
     /// List, show, export, approve, replay and delete recorded runs
     Runs(runs::RunsArgs),
+    /// Offer the agent as a web page, an HTTP API and an OpenAI-style model
+    Serve(hosting::ServeArgs),
+    /// Offer the agent and its sandbox as tools to an MCP host
+    Mcp(hosting::McpArgs),
     /// Show what the sandbox enforces on this machine, and which model would be used
     Doctor(doctor::DoctorArgs),
     /// Print a completion script for a shell
@@ -77,6 +84,8 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Chat(arguments) => chat::chat(arguments).await,
         Command::Resume(arguments) => run::resume(arguments).await,
         Command::Runs(arguments) => runs::runs(arguments).await,
+        Command::Serve(arguments) => hosting::Hosting::from(arguments).run_configured().await,
+        Command::Mcp(arguments) => hosting::Hosting::from(arguments).run_configured().await,
         Command::Doctor(arguments) => doctor::doctor(arguments).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

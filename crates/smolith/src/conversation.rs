@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::{FutureExt, Stream, StreamExt, stream};
+use smolith_core::code::CodeOutcome;
 use smolith_core::run::Run;
 use smolith_core::task::Assignment;
 use tokio_util::sync::CancellationToken;
@@ -46,6 +47,7 @@ pub struct Conversation {
     hooks: Option<Arc<dyn Hooks>>,
     parent: Option<Parent>,
     setup: Option<Json>,
+    trace_parent: Option<String>,
 }
 
 impl Conversation {
@@ -64,6 +66,7 @@ impl Conversation {
             hooks: None,
             parent: None,
             setup: None,
+            trace_parent: None,
         }
     }
 
@@ -211,8 +214,13 @@ impl Conversation {
     }
 
     fn driver(&self, task: Arc<Assignment>, recorder: Option<Recorder>) -> Driver {
-        let scope =
-            Scope::new(&self.agent, task, self.listener.clone(), self.parent.clone(), recorder, self.turn);
+        let listener = self.listener.clone();
+        #[cfg(feature = "otel")]
+        let listener = match self.parent.is_none() && !recorder.as_ref().is_some_and(Recorder::is_replay) {
+            true => crate::telemetry::also_trace(listener, self.trace_parent.as_deref()),
+            false => listener,
+        };
+        let scope = Scope::new(&self.agent, task, listener, self.parent.clone(), recorder, self.turn);
         Driver::new(scope, self.sandbox.clone(), self.hooks.clone(), self.check.clone())
     }
 }
@@ -259,6 +267,16 @@ impl Conversation {
     pub async fn step(&mut self, task: Task, number: u32) -> Result<ActionStep> {
         let task = Arc::new(task.load(&self.agent.settings).await?);
         self.driver(task, None).take_lone_step(number, &mut self.memory, &self.cancel.0).await
+    }
+
+    /// Runs `code` as if the model had written it, outside memory and journal.
+    pub async fn run_code(&mut self, code: String) -> Result<CodeOutcome> {
+        self.driver(Arc::default(), None).run_lone_code(code, &self.cancel.0).await
+    }
+
+    /// The span under which the next turns are traced, as a W3C `traceparent`.
+    pub fn set_trace_parent(&mut self, trace_parent: Option<String>) {
+        self.trace_parent = trace_parent;
     }
 }
 

@@ -31,6 +31,7 @@
 //! | `postgres` | Journals in PostgreSQL |
 //! | `web` | The tools that search and read the web |
 //! | `mcp` | Tools from MCP servers |
+//! | `otel` | OpenTelemetry spans, once the standard variables name a collector |
 //! | `bedrock` | Models on Amazon Bedrock |
 
 #![warn(missing_docs)]
@@ -48,6 +49,8 @@ pub mod mcp;
 pub mod models;
 mod outcome;
 mod task;
+#[cfg(feature = "otel")]
+mod telemetry;
 pub mod tools;
 
 pub use agent::{Agent, AgentBuilder};

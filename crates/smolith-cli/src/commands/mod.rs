@@ -5,4 +5,4 @@ pub mod doctor;
 mod results;
 pub mod run;
 pub mod runs;
-mod session;
+pub mod session;

@@ -21,7 +21,7 @@ use crate::exit::Exit;
 pub struct RunsArgs {
     #[command(subcommand)]
     command: Option<RunsCommand>,
-    /// With list and show: print JSON, one object a line
+    /// Print JSON: with list and show, one object a line
     #[arg(long, global = true)]
     json: bool,
     #[command(flatten)]
@@ -34,7 +34,7 @@ enum RunsCommand {
     List,
     /// Print a run's trace, and the approvals that it waits for
     Show { run_id: String },
-    /// Write a run with all its events as JSON
+    /// Write a run as one HTML page, which needs no server, or as JSON
     Export {
         run_id: String,
         /// The file to write [default: stdout]
@@ -87,8 +87,13 @@ pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
         RunsCommand::List => list(&journal.runs().await?, arguments.json)?,
         RunsCommand::Show { run_id } => show(&journal, &run_id, arguments.json).await?,
         RunsCommand::Export { run_id, output } => {
-            let (run, events) = (journal.run(&run_id).await?, journal.events(&run_id, 0).await?);
-            let text = format!("{:#}", json!({"version": 1, "run": run, "events": events}));
+            let names_json = output.as_ref().and_then(|path| path.extension()).is_some_and(|end| end == "json");
+            let text = if arguments.json || names_json {
+                let (run, events) = (journal.run(&run_id).await?, journal.events(&run_id, 0).await?);
+                format!("{:#}", json!({"version": 1, "run": run, "events": events}))
+            } else {
+                crate::serve::export(&journal, &run_id).await?
+            };
             output.map_or_else(|| console::output(&text), |path| save(&path, text.as_bytes()).map(drop))?;
         }
         RunsCommand::Files { run_id, output_dir } => {

@@ -115,6 +115,10 @@ impl Agent {
         self
     }
 
+    pub fn has_approver(&self) -> bool {
+        self.parts.approver.is_some()
+    }
+
     pub fn settings(&self) -> &Settings {
         &self.settings
     }

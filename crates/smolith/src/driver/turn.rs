@@ -2,6 +2,7 @@
 
 use std::future::pending;
 
+use smolith_core::code::CodeOutcome;
 use smolith_core::run::Run;
 use tokio_util::sync::CancellationToken;
 
@@ -59,6 +60,14 @@ impl Driver {
             self.lone_step(number, memory).await
         };
         until_stopped(&scope, cancel, work).await.map_err(Stop::into_error)
+    }
+
+    pub async fn run_lone_code(self, code: String, cancel: &CancellationToken) -> Result<CodeOutcome> {
+        let work = async {
+            self.prepare_sandbox(false).await?;
+            self.run_code(String::new(), code).await
+        };
+        until_stopped(&self.scope, cancel, work).await.map_err(Stop::into_error)
     }
 
     pub(super) async fn lone_step(&mut self, number: u32, memory: &mut Memory) -> Flow<ActionStep> {

@@ -1,0 +1,79 @@
+// Where a run's time and tokens went.
+
+const ACTIVITIES = { model: "Model", code: "Code", tool: "Tools", wait: "Waiting for approval" };
+const MAX_BARS_A_STEP = 60;
+
+const spansOf = (step) => step.spans.map(({ kind, start, end }) => ({ kind, start, end: end ?? step.end }));
+
+/** The seconds that `spans` cover, counting overlaps once. */
+function covered(spans) {
+  let reached = -Infinity;
+  return sum(spans.toSorted((a, b) => a.start - b.start), ({ start, end }) => {
+    const fresh = Math.max(0, end - Math.max(start, reached));
+    reached = Math.max(reached, end);
+    return fresh;
+  });
+}
+
+function secondsByActivity(steps) {
+  const spans = steps.flatMap(spansOf);
+  // Each takes its time out of those before it, as a managed agent asks its model within a call, within code.
+  const order = ["code", "tool", "model", "wait"];
+  const from = (index) => covered(spans.filter((span) => order.indexOf(span.kind) >= index));
+  return Object.fromEntries(order.map((kind, index) => [kind, from(index) - from(index + 1)]));
+}
+
+function drawTimeline(trace) {
+  const steps = trace.turns.flatMap((turn) => [...stepsUnder(turn)].map(([step]) => step));
+  const used = (field) => sum(steps, (step) => step.usage?.[field] ?? 0);
+  const cached = used("cached_tokens") ? `, ${count(used("cached_tokens"))} cached` : "";
+  const tiles = [
+    [duration(sum(trace.turns, (turn) => turn.end - turn.start)), "in all"],
+    [steps.length.toLocaleString("en"), steps.length === 1 ? "step" : "steps"],
+    [count(used("input_tokens")), `tokens read${cached}`],
+    [count(used("output_tokens")), "tokens written"],
+  ];
+  const seconds = secondsByActivity(steps);
+  const kinds = Object.keys(ACTIVITIES).filter((kind) => seconds[kind] > 0);
+  const mostTokens = steps.reduce((most, step) => Math.max(most, tokens(step.usage)), 1);
+  fill(
+    byId("timeline"),
+    h("div.tiles", tiles.map(([figure, label]) => h("div", h("b", figure), label))),
+    h("div.split", kinds.map((kind) => h(`i.${kind}`, { style: `flex: ${seconds[kind] * 1e6}` }))),
+    h("div.legend.facts", kinds.map((kind) => h("span", dot(kind), ` ${ACTIVITIES[kind]} ${duration(seconds[kind])}`))),
+    trace.turns.map((turn) => [
+      h("h2.one-line", turn.task.slice(0, 200)),
+      h("div.row.facts", ["Step", "When", "Time", "", "Tokens in, out"].map((label) => h("span", label))),
+      [...stepsUnder(turn)].map(([step, depth]) => drawRow(turn, step, depth, mostTokens)),
+    ]),
+  );
+}
+
+function drawRow(turn, step, depth, mostTokens) {
+  const percent = (seconds) => `${(100 * seconds) / (turn.end - turn.start || 1)}%`;
+  const bars = spansOf(step).slice(0, MAX_BARS_A_STEP).map(({ kind, start, end }) => {
+    const style = `left: ${percent(start - turn.start)}; width: ${percent(end - start)}`;
+    return h(`i.${kind}`, { style, title: `${ACTIVITIES[kind]}: ${duration(end - start)}` });
+  });
+  const { usage } = step;
+  return h(
+    "button.row",
+    { onclick: () => showStep(step), style: `--depth: ${depth}` },
+    h("span.one-line", joined(depth && step.turn.name, stepName(step))),
+    h("span.lane", bars),
+    h("span.facts", duration(step.end - step.start)),
+    h("span.lane.tokens", usage && h("i", { style: `width: ${(100 * tokens(usage)) / mostTokens}%` })),
+    h("span.facts", usage && `${count(usage.input_tokens)}, ${count(usage.output_tokens)}`),
+  );
+}
+
+function showStep(step) {
+  showView("chat");
+  for (let inner = step; inner; inner = inner.turn.call?.step) {
+    if (inner.turn.call) Object.assign(inner.turn.call, { isOpen: true }).step.shownCalls = Infinity;
+    inner.node.open = true;
+    drawStep(inner);
+  }
+  step.node.firstChild.focus();
+  step.node.scrollIntoView();
+}
