@@ -11,6 +11,8 @@ _NAMES = {
     "MultiStepAgent PlanningPromptTemplate PromptTemplates RunResult ToolCallingAgent ToolOutput",
     ".approvals": "Approval Decision",
     ".budgets": "Budget Prices",
+    ".gradio_ui": "GradioUI stream_to_gradio",
+    ".serving": "serve serve_mcp",
     ".journal": "Journal RunInfo",
     ".local_python_executor": "LocalPythonExecutor PythonExecutor evaluate_python_code",
     ".memory": "ActionStep AgentMemory CallbackRegistry FinalAnswerStep MemoryStep PlanningStep SystemPromptStep "
@@ -43,6 +45,7 @@ if TYPE_CHECKING:
     from .approvals import *
     from .budgets import *
     from .default_tools import *
+    from .gradio_ui import *
     from .journal import *
     from .local_python_executor import *
     from .mcp_client import *
@@ -51,6 +54,7 @@ if TYPE_CHECKING:
     from .models._local import LocalModel as LocalModel
     from .monitoring import *
     from .remote_executors import *
+    from .serving import *
     from .tools import *
     from .tools._final_answer import FinalAnswerTool as FinalAnswerTool
     from .utils import *

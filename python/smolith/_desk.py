@@ -93,15 +93,23 @@ class Desk:
             if reset:
                 self._reset()
             return self
-        desk = Desk(agent)
+        desk = self.spare(agent)
         desk._busy.acquire()
-        desk.state = {name: value for name, value in list(self.state.items()) if name not in self.arguments}
-        desk.python_executor = agent._spare_executor(self.python_executor)
         if not reset:
             import copy
 
             desk.memory.steps = [copy.copy(step) for step in self.memory.steps[: self.earlier_steps]]
         return desk
+
+    def spare(self, agent: MultiStepAgent) -> Desk:
+        """A new desk with the same settings."""
+        desk = Desk(agent)
+        desk.state = {name: value for name, value in list(self.state.items()) if name not in self.arguments}
+        desk.python_executor = agent._spare_executor(self.python_executor)
+        return desk
+
+    def is_taken(self) -> bool:
+        return self._busy.locked()
 
     def release(self) -> None:
         if self._busy.locked():

@@ -9,7 +9,7 @@ import weakref
 from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
-from . import _blueprint, _desk, _native, _pump, _scope
+from . import _blueprint, _desk, _native, _pump, _scope, _seat
 from ._console import Styled
 from ._errors import AgentError, interrupted
 from ._hooks import Hooks
@@ -61,6 +61,9 @@ class Run:
         self.is_heavy = False
         self._is_one_step = is_one_step
         self.commission = commission.get()
+        self._seat, self._trace_parent = _seat.seat_for(agent), _seat.trace_parent()
+        if self._seat:
+            self._reset = self._seat.turn.task is None
         self.is_open = False
         self.started = time.time()
         self.outcome: Any = None
@@ -115,7 +118,7 @@ class Run:
     def _at_desk(self) -> Iterator[None]:
         agent = self.agent
         _desk.desk_of(agent)
-        self.desk = agent._desk = agent._desk.take(agent, self._reset)
+        self.desk = agent._desk = (self._seat.desk if self._seat else agent._desk).take(agent, self._reset)
         self.is_open = True
         try:
             yield
@@ -146,8 +149,11 @@ class Run:
         desk.was_used, desk.earlier_steps = True, len(desk.memory.steps)
 
         approver = agent._approver() or (self.commission and self.commission.approver)
+        if self._seat and not callable(agent.approver):
+            approver = None
         self.native = _blueprint.build(agent, executor, sandbox, approver=approver)
         self.conversation = desk.conversation = desk.conversation or _native.Conversation(self.native)
+        self.conversation.report_to(self._seat.turn if self._seat else None)
         toolbox = agent._toolbox(_blueprint.callables_of(agent, executor), self.values)
         toolbox.keeps_results = self.is_streamed and not agent._writes_code
         self.scribe, self.hooks = Scribe(self), Hooks(self, toolbox, approver)
@@ -166,6 +172,7 @@ class Run:
                 "edits": self.scribe.edits(self._is_one_step),
                 "hooks": wanted,
                 "hears": hears,
+                "trace_parent": self._trace_parent,
             }
             job = self._start(self, turn)
         except BaseException:

@@ -66,7 +66,8 @@ impl From<McpArgs> for Hosting {
 impl Hosting {
     /// Reads the arguments of either command, for the Python package.
     pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
-        let refused = |error: clap::Error| Error::config(error.to_string().lines().next().unwrap_or_default());
+        let refused =
+            |error: clap::Error| Error::config(error.to_string().lines().next().unwrap_or_default());
         match Cli::try_parse_from(arguments).map_err(refused)?.command {
             Command::Serve(arguments) => Ok(arguments.into()),
             Command::Mcp(arguments) => Ok(arguments.into()),

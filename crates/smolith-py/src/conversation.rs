@@ -11,6 +11,7 @@ use smolith::internal::Listener;
 use smolith::journal::Replay;
 use smolith::memory::Step;
 use smolith::{Cancel, Event, EventKind, Json, Media, Result, Task};
+use smolith_cli::serve::served;
 use smolith_core::prompts;
 
 use crate::agent::{Agent, Manager};
@@ -20,6 +21,7 @@ use crate::job::Job;
 use crate::json::{self, Plain};
 use crate::port::Port;
 use crate::runtime::{Owned, lock};
+use crate::serving::ServedTurn;
 use crate::steps::{self, Edits, Shown};
 use crate::tool;
 use crate::value::Crossing;
@@ -31,6 +33,8 @@ pub struct Conversation {
     shown: Arc<Mutex<Shown>>,
     /// That of the first turn, which is the one that gets launched.
     executor: Option<PythonExecutor>,
+    /// What a server adds to the next turn.
+    served: Mutex<Option<Arc<served::Turn>>>,
 }
 
 /// How a turn is to be taken.
@@ -40,6 +44,7 @@ struct Turn {
     edits: Option<Edits>,
     hooks: Wanted,
     hears: Hears,
+    trace_parent: Option<String>,
 }
 
 /// The events that Python has a use for.
@@ -106,8 +111,10 @@ impl Conversation {
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
     {
-        let Turn { run_id, edits, hooks: wanted, hears } = json::from_py(turn)?;
-        let (port, shown, cancel) = (agent.port.clone(), self.shown.clone(), Cancel::new());
+        let Turn { run_id, edits, hooks: wanted, hears, trace_parent } = json::from_py(turn)?;
+        let served = lock(&self.served).take();
+        let cancel = served.as_ref().map_or_else(Cancel::new, |served| served.cancel.clone());
+        let (port, shown) = (agent.port.clone(), self.shown.clone());
         self.executor.iter().for_each(|executor| executor.connect(port.clone()));
         let (inner, stop) = (Arc::clone(&self.inner), cancel.clone());
         let (parent, agent) = (manager.map(|manager| manager.0.clone()), smolith::Agent::clone(&agent.agent));
@@ -116,10 +123,19 @@ impl Conversation {
             lock(&shown).apply(edits.unwrap_or_default(), conversation.memory_mut());
             lock(&shown).rewind(conversation.memory().steps().len());
             run_id.into_iter().for_each(|id| conversation.set_id(id));
-            conversation.set_agent(agent);
+            let mut listeners = vec![listener(port.clone(), hears)];
+            match served {
+                Some(served) => {
+                    served.attach(&mut conversation, agent);
+                    listeners.push(served.listener.clone());
+                }
+                None => conversation.set_agent(agent),
+            }
+            conversation.set_trace_parent(trace_parent);
             conversation.set_parent(parent);
             conversation.cancel_on(cancel);
-            conversation.set_listener(Some(listener(port.clone(), hears)));
+            conversation
+                .set_listener(Some(Arc::new(move |event| listeners.iter().for_each(|hear| hear(event)))));
             conversation.set_hooks(Some(Arc::new(PythonHooks {
                 port: port.clone(),
                 shown: shown.clone(),
@@ -139,7 +155,11 @@ impl Conversation {
     #[new]
     fn new(agent: &Agent) -> Self {
         let inner = Owned::new(Arc::new(agent.agent.conversation().into()));
-        Self { inner, shown: Arc::default(), executor: agent.executor.clone() }
+        Self { inner, shown: Arc::default(), executor: agent.executor.clone(), served: Mutex::default() }
+    }
+
+    fn report_to(&self, turn: Option<&ServedTurn>) {
+        *lock(&self.served) = turn.map(|turn| turn.0.clone());
     }
 
     /// A job whose result is an `Outcome`, as are those of `resume` and `replay`.
@@ -151,7 +171,10 @@ impl Conversation {
         assignment: &Bound<'_, PyAny>,
         variables: Vec<(String, Crossing)>,
     ) -> PyResult<Job> {
-        let task = task(assignment, variables)?;
+        let mut task = task(assignment, variables)?;
+        if let Some(request) = lock(&self.served).as_ref().and_then(|served| served.request.as_ref()) {
+            task = request.furnish(task);
+        }
         self.job(agent, turn, manager, |conversation| {
             Box::pin(async { conversation.run(task).await.map(Outcome) })
         })

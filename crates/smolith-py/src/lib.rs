@@ -20,6 +20,7 @@ mod model;
 mod port;
 mod runtime;
 mod sandbox;
+mod serving;
 mod steps;
 mod text;
 mod tool;
@@ -35,6 +36,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     mcp::register(module)?;
     model::register(module)?;
     runtime::register(module)?;
+    serving::register(module)?;
     tool::register(module)?;
     value::register(module)?;
     web::register(module)?;

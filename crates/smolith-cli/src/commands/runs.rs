@@ -87,7 +87,8 @@ pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
         RunsCommand::List => list(&journal.runs().await?, arguments.json)?,
         RunsCommand::Show { run_id } => show(&journal, &run_id, arguments.json).await?,
         RunsCommand::Export { run_id, output } => {
-            let names_json = output.as_ref().and_then(|path| path.extension()).is_some_and(|end| end == "json");
+            let names_json =
+                output.as_ref().and_then(|path| path.extension()).is_some_and(|end| end == "json");
             let text = if arguments.json || names_json {
                 let (run, events) = (journal.run(&run_id).await?, journal.events(&run_id, 0).await?);
                 format!("{:#}", json!({"version": 1, "run": run, "events": events}))

@@ -63,7 +63,9 @@ pub async fn ask(hub: &Arc<Hub>, arguments: Arguments, context: &Context) -> Res
 
     let (answer, ending, _) = hub.answer(&id, &turn.0).await?;
     let mut notes = vec![format!("run_id: {id}")];
-    notes.extend((ending == Ending::OutOfSteps).then(|| "The steps ran out, so this is a best effort.".to_owned()));
+    notes.extend(
+        (ending == Ending::OutOfSteps).then(|| "The steps ran out, so this is a best effort.".to_owned()),
+    );
     notes.extend(content::file_list(&hub.journal.files(&id).await?));
     let mut blocks = vec![content::text(answer.to_string())];
     blocks.extend(answer.media().iter().filter_map(content::media));
@@ -80,7 +82,8 @@ async fn report_progress(hub: &Arc<Hub>, id: &str, live: &Live, context: &Contex
         if matches!(event.kind, EventKind::StepStarted { .. }) {
             steps += 1.0;
             let mut progress = ProgressNotificationParam::new(token.clone(), steps);
-            progress.message = Some(format!("{}: step {}", event.agent.as_deref().unwrap_or("agent"), event.step));
+            progress.message =
+                Some(format!("{}: step {}", event.agent.as_deref().unwrap_or("agent"), event.step));
             let _ = context.peer.notify_progress(progress).await;
         }
     }

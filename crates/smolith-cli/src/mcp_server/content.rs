@@ -17,6 +17,7 @@ pub fn media(media: &Media) -> Option<Json> {
 }
 
 pub fn file_list(files: &[File]) -> Option<String> {
-    let names: Vec<_> = files.iter().map(|file| format!("{} ({} bytes)", file.name(), file.data().len())).collect();
+    let names: Vec<_> =
+        files.iter().map(|file| format!("{} ({} bytes)", file.name(), file.data().len())).collect();
     (!names.is_empty()).then(|| format!("Files written: {}", head(&names.join(", "), FILE_LIST_BYTES)))
 }

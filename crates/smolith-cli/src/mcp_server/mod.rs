@@ -9,8 +9,8 @@ use std::sync::Arc;
 use axum::Router;
 use python::Interpreters;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult, PaginatedRequestParams,
-    ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, Implementation, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -59,7 +59,12 @@ impl Server {
     }
 
     /// The content of the tool's result, and whether it tells of a failure.
-    async fn call(&self, name: &str, arguments: Json, context: &Context) -> Option<Result<(Vec<Json>, bool), Problem>> {
+    async fn call(
+        &self,
+        name: &str,
+        arguments: Json,
+        context: &Context,
+    ) -> Option<Result<(Vec<Json>, bool), Problem>> {
         Some(match &self.interpreters {
             Some(interpreters) if name == python::NAME => {
                 async { interpreters.run(&self.hub, read(arguments)?, context).await }.await
@@ -78,28 +83,39 @@ impl ServerHandler for Server {
             .with_server_info(Implementation::new("smolith", env!("CARGO_PKG_VERSION")))
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: Context) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: Context,
+    ) -> Result<ListToolsResult, ErrorData> {
         let mut tools = vec![agent::describe(&self.hub)];
         tools.extend(self.interpreters.iter().map(|interpreters| interpreters.describe()));
         Ok(ListToolsResult::with_all_items(typed(tools.into())?))
     }
 
-    async fn call_tool(&self, call: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: Context,
+    ) -> Result<CallToolResponse, ErrorData> {
         let arguments = call.arguments.unwrap_or_default().into();
         // Dropping the work is what stops it.
-        let Some(result) = context.ct.run_until_cancelled(self.call(&call.name, arguments, &context)).await else {
+        let Some(result) = context.ct.run_until_cancelled(self.call(&call.name, arguments, &context)).await
+        else {
             return Err(ErrorData::internal_error("the call was cancelled", None));
         };
         let unknown = || ErrorData::invalid_params(format!("there is no tool {:?}", call.name), None);
-        let (content, failed) =
-            result.ok_or_else(unknown)?.unwrap_or_else(|problem| (vec![content::text(problem.message)], true));
+        let (content, failed) = result
+            .ok_or_else(unknown)?
+            .unwrap_or_else(|problem| (vec![content::text(problem.message)], true));
         let content = typed(content.into())?;
         Ok(if failed { CallToolResult::error(content) } else { CallToolResult::success(content) }.into())
     }
 }
 
 fn read<T: DeserializeOwned>(arguments: Json) -> Result<T, Problem> {
-    serde_json::from_value(arguments).map_err(|error| Problem::bad_request(format!("wrong arguments: {error}")))
+    serde_json::from_value(arguments)
+        .map_err(|error| Problem::bad_request(format!("wrong arguments: {error}")))
 }
 
 fn typed<T: DeserializeOwned>(json: Json) -> Result<T, ErrorData> {

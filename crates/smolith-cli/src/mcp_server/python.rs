@@ -67,8 +67,14 @@ impl Interpreters {
     }
 
     /// The blocks of the result, and whether the code failed.
-    pub async fn run(&self, hub: &Hub, call: Arguments, context: &Context) -> Result<(Vec<Json>, bool), Problem> {
-        let connection = context.extensions.get::<Parts>().and_then(|request| request.headers.get("mcp-session-id"));
+    pub async fn run(
+        &self,
+        hub: &Hub,
+        call: Arguments,
+        context: &Context,
+    ) -> Result<(Vec<Json>, bool), Problem> {
+        let connection =
+            context.extensions.get::<Parts>().and_then(|request| request.headers.get("mcp-session-id"));
         let connection = connection.and_then(|id| id.to_str().ok()).map(str::to_owned);
         let interpreter = self.interpreter((connection, call.session.unwrap_or_default()));
         let mut conversation = interpreter.lock().await;
@@ -79,8 +85,10 @@ impl Interpreters {
 
     fn interpreter(&self, key: Key) -> Interpreter {
         let mut open = self.open.lock();
-        let known = open.iter().position(|(known, _)| *known == key).and_then(|position| open.remove(position));
-        let interpreter = known.map_or_else(|| Arc::new(self.conversation().into()), |(_, interpreter)| interpreter);
+        let known =
+            open.iter().position(|(known, _)| *known == key).and_then(|position| open.remove(position));
+        let interpreter =
+            known.map_or_else(|| Arc::new(self.conversation().into()), |(_, interpreter)| interpreter);
         open.push_front((key, interpreter.clone()));
         open.truncate(MAX_INTERPRETERS);
         interpreter
@@ -97,11 +105,21 @@ impl Interpreters {
 
     fn blocks(&self, outcome: &CodeOutcome) -> Vec<Json> {
         let printed = Some(outcome.printed.trim_end().to_owned()).filter(|printed| !printed.is_empty());
-        let said = [printed, outcome.value.as_ref().map(show), outcome.error.clone(), content::file_list(&outcome.files)];
+        let said = [
+            printed,
+            outcome.value.as_ref().map(show),
+            outcome.error.clone(),
+            content::file_list(&outcome.files),
+        ];
         let limit = self.agent.settings().max_observation_chars;
         let said: Vec<_> = said.iter().flatten().map(|text| head_and_tail(text, limit)).collect();
-        let text = if said.is_empty() { "The code ran, and printed nothing.".to_owned() } else { said.join("\n") };
-        let returned = outcome.value.iter().flat_map(|value| value.media()).filter(|media| !outcome.media.contains(media));
+        let text =
+            if said.is_empty() { "The code ran, and printed nothing.".to_owned() } else { said.join("\n") };
+        let returned = outcome
+            .value
+            .iter()
+            .flat_map(|value| value.media())
+            .filter(|media| !outcome.media.contains(media));
         let media = outcome.media.iter().cloned().chain(returned).filter_map(|media| content::media(&media));
         [content::text(text)].into_iter().chain(media).collect()
     }

@@ -151,11 +151,17 @@ async fn stop(State(hub): Shared, Path(id): Path<String>) -> Answer {
     accepted(&id)
 }
 
-async fn decide(State(hub): Shared, Path((id, approval)): Path<(String, String)>, body: Body<Verdict>) -> Answer {
+async fn decide(
+    State(hub): Shared,
+    Path((id, approval)): Path<(String, String)>,
+    body: Body<Verdict>,
+) -> Answer {
     let Verdict { decision, resume } = body?.0;
     find(&hub, &id).await?;
     let Some(asked) = hub.approvals(&id).await?.into_iter().find(|asked| asked.id == approval) else {
-        return Err(Problem::conflict(format!("the run does not wait for {approval:?}: it may be decided already")));
+        return Err(Problem::conflict(format!(
+            "the run does not wait for {approval:?}: it may be decided already"
+        )));
     };
     match (&decision, asked.tool) {
         (Decision::Edit(input), Some(_)) if !input.is_object() => {
@@ -218,5 +224,6 @@ async fn export(State(hub): Shared, Path(id): Path<String>) -> Answer {
 fn attachment(path: &str, mime: &str, content: impl IntoResponse) -> Response {
     let name = utf8_percent_encode(path.rsplit('/').next().unwrap_or(path), NON_ALPHANUMERIC);
     let disposition = format!("attachment; filename*=UTF-8''{name}");
-    ([(header::CONTENT_TYPE, mime.to_owned()), (header::CONTENT_DISPOSITION, disposition)], content).into_response()
+    ([(header::CONTENT_TYPE, mime.to_owned()), (header::CONTENT_DISPOSITION, disposition)], content)
+        .into_response()
 }

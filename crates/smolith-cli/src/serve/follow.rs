@@ -33,7 +33,9 @@ pub fn follow(hub: Arc<Hub>, id: String, place: Place) -> impl Stream<Item = Res
     let batches = stream::unfold(Some(follower), async |follower| {
         let mut follower = follower?;
         Some(match follower.next().await {
-            Ok(batch) if matches!(batch[..], [Followed::End(_)]) => (batch.into_iter().map(Ok).collect(), None),
+            Ok(batch) if matches!(batch[..], [Followed::End(_)]) => {
+                (batch.into_iter().map(Ok).collect(), None)
+            }
             Ok(batch) => (batch.into_iter().map(Ok).collect(), Some(follower)),
             Err(error) => (vec![Err(error)], None),
         })

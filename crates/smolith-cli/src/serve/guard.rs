@@ -52,14 +52,18 @@ impl Guard {
             return Err(Problem::new(StatusCode::FORBIDDEN, message));
         }
         if text(header::ORIGIN).is_some_and(|origin| !self.is_own_origin(origin, host)) {
-            return Err(Problem::new(StatusCode::FORBIDDEN, "pages from other sites may not call this server"));
+            return Err(Problem::new(
+                StatusCode::FORBIDDEN,
+                "pages from other sites may not call this server",
+            ));
         }
 
         let credentials = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         let bearer = credentials.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
         // Links, `EventSource` and some MCP hosts cannot send a header.
         let query = Query::<TokenQuery>::try_from_uri(request.uri()).ok();
-        let mut offered = bearer.map(|(_, token)| token.trim()).into_iter().chain(query.iter().map(|q| q.token.as_str()));
+        let mut offered =
+            bearer.map(|(_, token)| token.trim()).into_iter().chain(query.iter().map(|q| q.token.as_str()));
         if !offered.any(|token| token.as_bytes().ct_eq(self.token.as_bytes()).into()) {
             let message = "the token is missing or wrong: open the address that the server printed, \
                 or send `Authorization: Bearer TOKEN`";

@@ -34,7 +34,15 @@ impl Hub {
     pub fn new(agent: Arc<dyn Served>, journal: Journal, max_runs: u16) -> Arc<Self> {
         let max_runs = usize::from(max_runs);
         let (about, slots) = (agent.about(), Arc::new(Semaphore::new(max_runs)));
-        Arc::new(Self { agent, about, journal, max_runs, slots, turns: Mutex::default(), idle: Mutex::default() })
+        Arc::new(Self {
+            agent,
+            about,
+            journal,
+            max_runs,
+            slots,
+            turns: Mutex::default(),
+            idle: Mutex::default(),
+        })
     }
 
     pub fn live(&self, id: &str) -> Option<Arc<Live>> {
@@ -120,8 +128,12 @@ impl Hub {
     pub async fn answer(&self, id: &str, live: &Live) -> Result<(Value, Ending, Spent), Problem> {
         let (ending, spent) = live.ending().await?;
         let why_none = match ending {
-            Ending::OverBudget(limit) => format!("the run {id} used up its budget of {limit} before it had an answer"),
-            Ending::Paused => format!("the run {id} is paused for an approval: the user decides it in `smolith serve`, or with `smolith runs approve {id}`"),
+            Ending::OverBudget(limit) => {
+                format!("the run {id} used up its budget of {limit} before it had an answer")
+            }
+            Ending::Paused => format!(
+                "the run {id} is paused for an approval: the user decides it in `smolith serve`, or with `smolith runs approve {id}`"
+            ),
             _ => return Ok((self.journal.answer(id).await?.unwrap_or_default(), ending, spent)),
         };
         Err(Problem::new(StatusCode::UNPROCESSABLE_ENTITY, why_none))

@@ -57,8 +57,9 @@ impl Port {
             Err(_) if options.port.is_none() => TcpListener::bind((host, 0)).await,
             bound => bound,
         };
-        let failed =
-            |error| Error::config(format!("cannot listen on {host}:{port}: {error}. Give another --host or --port"));
+        let failed = |error| {
+            Error::config(format!("cannot listen on {host}:{port}: {error}. Give another --host or --port"))
+        };
         let listener = listener.map_err(failed)?;
         let address = listener.local_addr().map_err(failed)?;
         let mut names = options.allowed_hosts.clone();
@@ -68,7 +69,8 @@ impl Port {
 
     /// `http://…`, without a path.
     pub fn origin(&self) -> String {
-        let ip = if self.address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { self.address.ip() };
+        let ip =
+            if self.address.ip().is_unspecified() { Ipv4Addr::LOCALHOST.into() } else { self.address.ip() };
         format!("http://{}", SocketAddr::new(ip, self.address.port()))
     }
 
@@ -87,6 +89,8 @@ impl Port {
             .layer(DefaultBodyLimit::max(MAX_BODY_MB << 20))
             .layer(axum::middleware::from_fn_with_state(self.guard, protect));
         let listener = self.listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        axum::serve(listener, routes).await.map_err(|error| Error::config(format!("the server failed: {error}")))
+        axum::serve(listener, routes)
+            .await
+            .map_err(|error| Error::config(format!("the server failed: {error}")))
     }
 }

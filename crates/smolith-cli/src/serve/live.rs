@@ -95,7 +95,11 @@ impl State {
         self.events.insert(self.last, Arc::new(event.clone()));
         match &event.kind {
             EventKind::ApprovalRequested { approval } => {
-                self.questions.push(Question { approval: approval.clone(), asked: Instant::now(), decision: None });
+                self.questions.push(Question {
+                    approval: approval.clone(),
+                    asked: Instant::now(),
+                    decision: None,
+                });
             }
             EventKind::ApprovalDecided { id, .. } => self.questions.retain(|asked| asked.approval.id != *id),
             EventKind::RunFinished { ending, spent, .. } if event.parent.is_none() => {
@@ -215,7 +219,8 @@ mod tests {
         for _ in 0..100 {
             state.add(&Event::new(0.0, 1, 1, EventKind::Printed { text: "x".repeat(100_000) }));
         }
-        let places: Vec<_> = state.events_after(Place::default()).map(|(place, _)| place.to_string()).collect();
+        let places: Vec<_> =
+            state.events_after(Place::default()).map(|(place, _)| place.to_string()).collect();
         assert_eq!((places[0].as_str(), places[places.len() - 1].as_str()), ("1", "1.100"));
         assert!(places.len() < 50);
     }

@@ -27,6 +27,8 @@ const MAX_BODY_MB: usize = 64;
 pub(crate) async fn serve(hub: Arc<Hub>, port: Port) -> Result<()> {
     let origin = port.origin();
     console::output(&format!("{origin}/?token={}", port.token_in_address()))?;
-    console::note(&format!("Open that address. For chat clients the base URL is {origin}/v1, and the key is the token."));
+    console::note(&format!(
+        "Open that address. For chat clients the base URL is {origin}/v1, and the key is the token."
+    ));
     port.serve(api::routes(hub.clone()).merge(openai::routes(hub))).await
 }

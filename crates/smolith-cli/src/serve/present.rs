@@ -14,7 +14,8 @@ pub fn event(event: &Event) -> Json {
         EventKind::StepFinished { record } => match &**record {
             Step::Planning(step) => Some(step.plan.as_str()),
             Step::Action(step) => {
-                json["record"]["output"] = json!(step.output.iter().flat_map(|value| value.media()).collect::<Vec<_>>());
+                json["record"]["output"] =
+                    json!(step.output.iter().flat_map(|value| value.media()).collect::<Vec<_>>());
                 None
             }
             _ => None,
@@ -69,7 +70,10 @@ mod tests {
     #[test]
     fn markup_stays_text() {
         assert_eq!(markdown("a <b onclick=x>"), "<p>a &lt;b onclick=x&gt;</p>\n");
-        assert_eq!(markdown("<script>x</script>"), "<pre><code>&lt;script&gt;x&lt;/script&gt;</code></pre>\n");
+        assert_eq!(
+            markdown("<script>x</script>"),
+            "<pre><code>&lt;script&gt;x&lt;/script&gt;</code></pre>\n"
+        );
         assert_eq!(markdown("[a](javascript:x) ![b](data:text/html,x)"), "<p>a b</p>\n");
     }
 

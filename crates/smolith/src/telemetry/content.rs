@@ -26,7 +26,9 @@ fn part(part: &Part) -> Option<Json> {
         Part::ToolCall(call) => {
             json!({"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments})
         }
-        Part::ToolResult(result) => json!({"type": "tool_call_response", "id": result.id, "response": result.text}),
+        Part::ToolResult(result) => {
+            json!({"type": "tool_call_response", "id": result.id, "response": result.text})
+        }
         _ => return None,
     })
 }

@@ -36,7 +36,8 @@ fn start() -> Result<SdkTracerProvider, HttpError> {
         Some("http/json") => Protocol::HttpJson,
         Some(other) => return Err(format!("the protocol {other} is not supported: use http/protobuf").into()),
     };
-    let exporter = SpanExporter::builder().with_http().with_protocol(protocol).with_http_client(Courier::new()?);
+    let exporter =
+        SpanExporter::builder().with_http().with_protocol(protocol).with_http_client(Courier::new()?);
     let name = Resource::builder().build().get(&Key::new("service.name"));
     let resource = match name.is_none_or(|name| name.as_str().starts_with("unknown_service")) {
         true => Resource::builder().with_service_name("smolith"),
@@ -50,10 +51,12 @@ fn start() -> Result<SdkTracerProvider, HttpError> {
 }
 
 extern "C" fn flush() {
-    let own = PROVIDER.try_lock().and_then(|mut slot| slot.take_if(|(process, _)| *process == std::process::id()));
+    let own =
+        PROVIDER.try_lock().and_then(|mut slot| slot.take_if(|(process, _)| *process == std::process::id()));
     if let Some((_, Some(provider))) = own {
         // By now this thread's own locals are gone, and the provider uses some.
-        let flushing = std::thread::Builder::new().spawn(move || drop(provider.shutdown_with_timeout(EXIT_GRACE)));
+        let flushing =
+            std::thread::Builder::new().spawn(move || drop(provider.shutdown_with_timeout(EXIT_GRACE)));
         drop(flushing.map(std::thread::JoinHandle::join));
     }
 }
@@ -84,7 +87,8 @@ impl Courier {
 #[async_trait::async_trait]
 impl HttpClient for Courier {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let sent = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.send(request));
+        let sent =
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(self.send(request));
         let failure = match &sent {
             Ok(response) if response.status().is_success() => return sent,
             Ok(response) => response.status().to_string(),

@@ -45,5 +45,7 @@ fn setting(name: &str) -> Option<String> {
 }
 
 fn otlp_setting(name: &str) -> Option<String> {
-    ["OTEL_EXPORTER_OTLP_TRACES_", "OTEL_EXPORTER_OTLP_"].iter().find_map(|prefix| setting(&format!("{prefix}{name}")))
+    ["OTEL_EXPORTER_OTLP_TRACES_", "OTEL_EXPORTER_OTLP_"]
+        .iter()
+        .find_map(|prefix| setting(&format!("{prefix}{name}")))
 }

@@ -73,7 +73,9 @@ impl Spans {
             EventKind::RunFinished { ending, answer, spent } => {
                 let name = json!(ending).as_str().unwrap_or("over_budget").to_owned();
                 agent.run.span().set_attribute(KeyValue::new("smolith.ending", name));
-                let answer = || content::said("assistant", &crate::Value::from(answer.clone()).to_string(), Some("stop"));
+                let answer = || {
+                    content::said("assistant", &crate::Value::from(answer.clone()).to_string(), Some("stop"))
+                };
                 if ending.has_answer() {
                     maker.show(&agent.run, "gen_ai.output.messages", answer);
                 }
@@ -81,7 +83,11 @@ impl Spans {
             }
             EventKind::RunFailed { error, spent } => {
                 let kind = json!(error.kind());
-                self.end_turn(event, spent.usage, Some((kind.as_str().unwrap_or("_OTHER"), &error.to_string())));
+                self.end_turn(
+                    event,
+                    spent.usage,
+                    Some((kind.as_str().unwrap_or("_OTHER"), &error.to_string())),
+                );
             }
             _ => agent.hear(event, maker),
         }
@@ -91,8 +97,11 @@ impl Spans {
     fn end_turn(&mut self, event: &Event, usage: Usage, failure: Option<(&str, &str)>) {
         let Some(agent) = self.agents.remove(&event.parent) else { return };
         if event.parent.is_none() {
-            let managed = self.agents.drain().flat_map(|(_, agent)| agent.work.into_iter().chain([agent.run]));
-            managed.chain(self.calls.drain().map(|(_, call)| call)).for_each(|span| self.maker.close(&span, failure));
+            let managed =
+                self.agents.drain().flat_map(|(_, agent)| agent.work.into_iter().chain([agent.run]));
+            managed
+                .chain(self.calls.drain().map(|(_, call)| call))
+                .for_each(|span| self.maker.close(&span, failure));
         }
         agent.work.iter().for_each(|work| self.maker.close(work, failure));
         count_tokens(&agent.run, usage);
@@ -126,7 +135,8 @@ impl AgentSpans {
                 let reasons = Value::Array(Array::String(vec![reason.into()]));
                 chat.span().set_attribute(KeyValue::new("gen_ai.response.finish_reasons", reasons));
                 usage.iter().for_each(|usage| count_tokens(&chat, *usage));
-                maker.show(&chat, "gen_ai.output.messages", || content::said("assistant", text, Some(reason)));
+                maker
+                    .show(&chat, "gen_ai.output.messages", || content::said("assistant", text, Some(reason)));
                 maker.close(&chat, None);
             }
             EventKind::Code { code, .. } => {
@@ -137,20 +147,32 @@ impl AgentSpans {
             }
             EventKind::StepFinished { record } => {
                 let (Some(span), Step::Action(action)) = (self.work.take(), &**record) else { return };
-                maker.show(&span, "gen_ai.tool.call.result", || action.observation.clone().unwrap_or_default());
+                maker.show(&span, "gen_ai.tool.call.result", || {
+                    action.observation.clone().unwrap_or_default()
+                });
                 let mistake = action.error.as_ref().filter(|mistake| mistake.kind == MistakeKind::Execution);
                 maker.close(&span, mistake.map(|mistake| ("execution", mistake.message.as_str())));
             }
             EventKind::Retrying { .. } => self.innermost().span().add_event("retry", Vec::new()),
-            EventKind::ApprovalRequested { .. } => self.innermost().span().add_event("approval_requested", Vec::new()),
-            EventKind::ApprovalDecided { .. } => self.innermost().span().add_event("approval_decided", Vec::new()),
+            EventKind::ApprovalRequested { .. } => {
+                self.innermost().span().add_event("approval_requested", Vec::new())
+            }
+            EventKind::ApprovalDecided { .. } => {
+                self.innermost().span().add_event("approval_decided", Vec::new())
+            }
             _ => {}
         }
     }
 }
 
 impl Maker {
-    fn open(&self, above: &Context, operation: &'static str, what: Option<&str>, more: Vec<KeyValue>) -> Context {
+    fn open(
+        &self,
+        above: &Context,
+        operation: &'static str,
+        what: Option<&str>,
+        more: Vec<KeyValue>,
+    ) -> Context {
         let name = what.map_or_else(|| operation.to_owned(), |what| format!("{operation} {what}"));
         let kind = if operation == "chat" { SpanKind::Client } else { SpanKind::Internal };
         let attributes = [KeyValue::new("gen_ai.operation.name", operation)].into_iter().chain(more);
@@ -200,5 +222,7 @@ fn count_tokens(span: &Context, usage: Usage) {
         ("gen_ai.usage.output_tokens", usage.output_tokens),
         ("gen_ai.usage.cache_read.input_tokens", usage.cached_tokens),
     ];
-    span.span().set_attributes(counts.map(|(name, count)| KeyValue::new(name, count.try_into().unwrap_or(i64::MAX))));
+    span.span().set_attributes(
+        counts.map(|(name, count)| KeyValue::new(name, count.try_into().unwrap_or(i64::MAX))),
+    );
 }

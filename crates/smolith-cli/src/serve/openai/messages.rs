@@ -49,8 +49,13 @@ pub fn request(messages: &[Message]) -> Result<Request, Problem> {
     };
     let mut request = Request { text: last.text(), ..Request::default() };
     if !earlier.is_empty() {
-        let said: String = earlier.iter().map(|message| format!("{}: {}\n\n", message.role, message.text())).collect();
-        request.text = format!("{}\n\nThis message continues a conversation. So far:\n\n{}", request.text, said.trim_end());
+        let said: String =
+            earlier.iter().map(|message| format!("{}: {}\n\n", message.role, message.text())).collect();
+        request.text = format!(
+            "{}\n\nThis message continues a conversation. So far:\n\n{}",
+            request.text,
+            said.trim_end()
+        );
     }
     for part in messages.iter().flat_map(Message::parts) {
         match part["type"].as_str().unwrap_or_default() {
@@ -65,7 +70,8 @@ pub fn request(messages: &[Message]) -> Result<Request, Problem> {
                 request.media.push(Media::new(mime, decode(data.as_str().unwrap_or_default())?));
             }
             "file" => {
-                let (name, data) = (part["file"]["filename"].as_str().unwrap_or("file"), &part["file"]["file_data"]);
+                let (name, data) =
+                    (part["file"]["filename"].as_str().unwrap_or("file"), &part["file"]["file_data"]);
                 let data = match data.as_str() {
                     Some(bare) if !bare.starts_with("data:") => decode(bare)?,
                     _ => decode_url(data)?.1,
@@ -73,7 +79,9 @@ pub fn request(messages: &[Message]) -> Result<Request, Problem> {
                 request.files.retain(|older| older.name() != name);
                 request.files.push(File::new(name, data)?);
             }
-            other => return Err(Problem::bad_request(format!("content of the type {other:?} is not supported"))),
+            other => {
+                return Err(Problem::bad_request(format!("content of the type {other:?} is not supported")));
+            }
         }
     }
     if request.text.trim().is_empty() && request.media.is_empty() && request.files.is_empty() {
@@ -84,11 +92,14 @@ pub fn request(messages: &[Message]) -> Result<Request, Problem> {
 
 fn decode_url(url: &Json) -> Result<(&str, Vec<u8>), Problem> {
     let parts = url.as_str().and_then(|url| url.strip_prefix("data:")?.split_once(";base64,"));
-    let (mime, data) =
-        parts.ok_or_else(|| Problem::bad_request("the server fetches nothing: send content as a base64 data URL"))?;
+    let (mime, data) = parts.ok_or_else(|| {
+        Problem::bad_request("the server fetches nothing: send content as a base64 data URL")
+    })?;
     Ok((mime, decode(data)?))
 }
 
 fn decode(base64: &str) -> Result<Vec<u8>, Problem> {
-    BASE64_STANDARD.decode(base64).map_err(|error| Problem::bad_request(format!("an attachment is not base64: {error}")))
+    BASE64_STANDARD
+        .decode(base64)
+        .map_err(|error| Problem::bad_request(format!("an attachment is not base64: {error}")))
 }

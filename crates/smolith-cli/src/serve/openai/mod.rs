@@ -128,7 +128,11 @@ impl Completion {
         let text = match &answer.media()[..] {
             _ if wants_json && ending == Ending::Answered => answer.to_json().to_string(),
             [image] if image.mime().starts_with("image/") => {
-                format!("![The answer](data:{};base64,{})", image.mime(), json!(image)["data"].as_str().unwrap_or_default())
+                format!(
+                    "![The answer](data:{};base64,{})",
+                    image.mime(),
+                    json!(image)["data"].as_str().unwrap_or_default()
+                )
             }
             _ => answer.to_string(),
         };
@@ -167,7 +171,8 @@ impl Completion {
             Ok(reply) => reply,
             Err(problem) => return vec![problem.to_json().to_string()],
         };
-        let mut chunks = vec![self.chunk(json!({"content": text}), None), self.chunk(json!({}), Some(finish_reason))];
+        let mut chunks =
+            vec![self.chunk(json!({"content": text}), None), self.chunk(json!({}), Some(finish_reason))];
         if self.request.stream_options["include_usage"] == true {
             chunks.push(self.object("chat.completion.chunk", Vec::new(), usage).to_string());
         }
@@ -197,7 +202,9 @@ fn narrate(event: &EventKind) -> Option<String> {
     match event {
         EventKind::Code { thought, code } => Some(format!("{thought}\n\n```python\n{code}\n```\n\n")),
         EventKind::ToolCalled { name, .. } => Some(format!("Calling `{name}`.\n\n")),
-        EventKind::ApprovalRequested { .. } => Some("Waiting for approval on the server's page.\n\n".to_owned()),
+        EventKind::ApprovalRequested { .. } => {
+            Some("Waiting for approval on the server's page.\n\n".to_owned())
+        }
         _ => None,
     }
 }

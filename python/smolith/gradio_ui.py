@@ -1,0 +1,183 @@
+"""An agent in a Gradio chat. This needs `pip install 'smolith[gradio]'`."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Generator, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ._optional import require
+from .agent_types import AgentAudio, AgentImage
+from .memory import ActionStep, FinalAnswerStep, PlanningStep
+from .models._messages import ChatMessageStreamDelta, agglomerate_stream_deltas, text_of
+
+__all__ = ["GradioUI", "stream_to_gradio"]
+
+
+def _gradio() -> Any:
+    return require("gradio", "gradio")
+
+
+def _message(content: Any, title: str | None = None) -> Any:
+    metadata = {"status": "done"} if title is None else {"title": title, "status": "done"}
+    return _gradio().ChatMessage(role="assistant", content=content, metadata=metadata)
+
+
+def _fenced(text: object, language: str = "") -> str:
+    longest = max(map(len, re.findall("`+", str(text))), default=0)
+    fence = "`" * max(3, longest + 1)
+    return f"{fence}{language}\n{str(text).rstrip()}\n{fence}"
+
+
+def _inert(markdown: str) -> str:
+    """Breaks up tags and images, as the browser would tell their addresses to whoever made the model write them."""
+    return re.sub(r"<(?=[a-zA-Z]+[\s/][^>]*=)|!(?=\[)", "\\g<0>\u200b", markdown)
+
+
+def _file(media: Any) -> Any:
+    mime = "audio/wav" if isinstance(media, AgentAudio) else "image/png"
+    return _message({"path": media.to_string(), "mime_type": mime})
+
+
+def _footnote(step: ActionStep | PlanningStep) -> Any:
+    facts = [] if step.timing.duration is None else [f"{step.timing.duration:.2f} s"]
+    if usage := step.token_usage:
+        facts.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out")
+    return _message(f"<sub>{' · '.join(facts)}</sub>")
+
+
+def _action(step: ActionStep, skip_model_outputs: bool) -> Iterator[Any]:
+    if not skip_model_outputs:
+        yield _message(f"**Step {step.step_number}**")
+        said = text_of(step.model_output or "")
+        if step.code_action:
+            said = re.sub(r"(<code>|```\w*)\s*$", "", said.partition(step.code_action)[0])
+        if said.strip():
+            yield _message(_inert(said.strip()))
+    if step.code_action:
+        yield _message(_fenced(step.code_action, "python"), "Code")
+    else:
+        for call in step.tool_calls or ():
+            yield _message(_fenced(call.arguments), _inert(f"Called {call.name}"))
+    if step.observations and step.observations.strip():
+        yield _message(_fenced(step.observations), "Output")
+    for image in step.observations_images or ():
+        yield _file(AgentImage(image))
+    if step.error:
+        yield _message(_fenced(step.error), "Error")
+    yield _footnote(step)
+
+
+def pull_messages_from_step(
+    step_log: ActionStep | PlanningStep | FinalAnswerStep, skip_model_outputs: bool = False
+) -> Iterator[Any]:
+    """A step as `gradio.ChatMessage`s. `skip_model_outputs` leaves out what was shown while it streamed."""
+    if isinstance(step_log, ActionStep):
+        yield from _action(step_log, skip_model_outputs)
+    elif isinstance(step_log, PlanningStep):
+        if not skip_model_outputs:
+            yield _message("**Plan**")
+            yield _message(_inert(step_log.plan))
+        yield _footnote(step_log)
+    elif not isinstance(step_log, FinalAnswerStep):
+        raise ValueError(f"Only action, planning and final answer steps can be shown, not {type(step_log).__name__}.")
+    elif isinstance(step_log.output, AgentImage | AgentAudio):
+        yield _file(step_log.output)
+    else:
+        yield _message(f"**Final answer:**\n{_inert(str(step_log.output))}")
+
+
+def _translate(items: Iterable[Any], skip_model_outputs: bool) -> Iterator[Any]:
+    deltas: list[ChatMessageStreamDelta] = []
+    for item in items:
+        if isinstance(item, ChatMessageStreamDelta):
+            deltas.append(item)
+            yield _inert(agglomerate_stream_deltas(deltas).render_as_markdown())
+        elif isinstance(item, ActionStep | PlanningStep | FinalAnswerStep):
+            deltas.clear()
+            yield from pull_messages_from_step(item, skip_model_outputs)
+
+
+def stream_to_gradio(
+    agent: Any,
+    task: str,
+    task_images: list[Any] | None = None,
+    reset_agent_memory: bool = False,
+    additional_args: dict[str, Any] | None = None,
+) -> Generator[Any, None, None]:
+    """Runs the agent. Yields `gradio.ChatMessage`s for each step and, while a reply streams, its text so far."""
+    _gradio()
+    items = agent.run(task, images=task_images, stream=True, reset=reset_agent_memory, additional_args=additional_args)
+    yield from _translate(items, skip_model_outputs=getattr(agent, "stream_outputs", False))
+
+
+class GradioUI:
+    """A chat with one agent, whose memory all visitors share.
+
+    Args:
+        file_upload_folder: Where attached files are kept. Without it, nothing can be attached.
+        reset_agent_memory: Whether each message starts afresh.
+    """
+
+    def __init__(self, agent: Any, file_upload_folder: str | None = None, reset_agent_memory: bool = False) -> None:
+        _gradio()
+        self.agent = agent
+        self.file_upload_folder = None if file_upload_folder is None else Path(file_upload_folder)
+        self.reset_agent_memory = reset_agent_memory
+        self.name = getattr(agent, "name", None) or "Agent"
+        self.description = getattr(agent, "description", None)
+        if self.file_upload_folder is not None:
+            self.file_upload_folder.mkdir(parents=True, exist_ok=True)
+
+    def _keep(self, path: str) -> str:
+        if self.file_upload_folder is None:
+            return path
+        return str(shutil.copy(path, self.file_upload_folder / re.sub(r"[^\w.-]", "_", os.path.basename(path))))
+
+    def upload_file(
+        self, file: Any, file_uploads_log: list[str], allowed_file_types: list[str] | None = None
+    ) -> tuple[Any, list[str]]:
+        """Keeps an upload if its ending is allowed. Returns a text box that says so, and the new list of uploads."""
+        allowed = [".pdf", ".docx", ".txt"] if allowed_file_types is None else allowed_file_types
+        if file is None:
+            status = "No file was chosen."
+        elif Path(file.name).suffix.lower() not in allowed:
+            status = f"Only these types can be uploaded: {', '.join(allowed)}"
+        else:
+            file_uploads_log = [*file_uploads_log, self._keep(file.name)]
+            status = f"Uploaded {file_uploads_log[-1]}"
+        return _gradio().Textbox(value=status, visible=True), file_uploads_log
+
+    def _stream_response(self, message: str | dict[str, Any], history: list[Any]) -> Iterator[list[Any]]:
+        given: dict[str, Any] = {"text": message} if isinstance(message, str) else message
+        files = [self._keep(path) for path in given.get("files") or ()]
+        more = {"files": files} if files else {}
+        items = self.agent.run(given.get("text", ""), stream=True, reset=self.reset_agent_memory, **more)
+        finished: list[Any] = []
+        for shown in _translate(items, skip_model_outputs=False):
+            if isinstance(shown, str):
+                yield [*finished, _message(shown.replace("<", "&lt;"))]
+            else:
+                finished.append(shown)
+                yield list(finished)
+
+    def create_app(self) -> Any:
+        """The `gradio.ChatInterface`, not yet launched."""
+        gradio = _gradio()
+        # Before Gradio 6, a chat held pairs of strings unless told otherwise.
+        more = {"type": "messages"} if int(gradio.__version__.split(".")[0]) < 6 else {}
+        return gradio.ChatInterface(
+            self._stream_response,
+            title=self.name.replace("_", " ").capitalize(),
+            description=self.description,
+            api_name="chat",
+            multimodal=self.file_upload_folder is not None,
+            **more,
+        )
+
+    def launch(self, share: bool = False, **kwargs: Any) -> None:
+        """Starts the app, and waits. `share=True` gives anyone with the link the use of the agent."""
+        self.create_app().launch(**{"debug": not kwargs.get("prevent_thread_lock"), "share": share, **kwargs})

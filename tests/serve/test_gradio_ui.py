@@ -1,0 +1,48 @@
+"""The Gradio adapter, against real Gradio."""
+
+import pytest
+from support.server import code
+
+from smolith import CodeAgent, GradioUI, OpenAIModel, stream_to_gradio
+
+gradio = pytest.importorskip("gradio")
+
+
+def agent_on(model, **options):
+    return CodeAgent(tools=[], model=OpenAIModel("scripted", api_base=model.url, api_key="unused"), **options)
+
+
+def test_steps_become_chat_messages(model):
+    model.replies += [
+        f"Look. ![a]({model.url}/a.png)\n" + code("import matplotlib.pyplot as plt\nplt.plot([1])\nprint('```')"),
+        code("1 / 0"),
+        code("final_answer(42)"),
+    ]
+    messages = list(stream_to_gradio(agent_on(model, additional_authorized_imports=["matplotlib"]), "Work."))
+    assert all(isinstance(message, gradio.ChatMessage) for message in messages)
+    titled = {message.metadata.get("title"): message.content for message in reversed(messages)}
+    assert "plt.plot" in titled["Code"] and titled["Output"].startswith("````\n") and "ZeroDivision" in titled["Error"]
+    assert [each.content["mime_type"] for each in messages if isinstance(each.content, dict)] == ["image/png"]
+    assert messages[1].content.startswith("Look.") and "![" not in messages[1].content
+    assert messages[-1].content == "**Final answer:**\n42"
+
+
+def test_a_streamed_reply_comes_as_text(model):
+    model.replies += ["Easy.\n" + code("final_answer(1)")]
+    first, *_, last = stream_to_gradio(agent_on(model, stream_outputs=True), "Work.")
+    assert first.startswith("Easy.") and isinstance(last, gradio.ChatMessage)
+
+
+def test_the_app_hands_uploads_to_the_sandbox(model, tmp_path):
+    from gradio_client import Client, handle_file
+
+    (tmp_path / "my notes.txt").write_text("uploaded words")
+    model.replies += [code("final_answer(open('my_notes.txt').read())")]
+    app = GradioUI(agent_on(model), file_upload_folder=str(tmp_path / "uploads")).create_app()
+    _, address, _ = app.launch(prevent_thread_lock=True, server_name="127.0.0.1", quiet=True, ssr_mode=False)
+    try:
+        message = {"text": "Read it.", "files": [handle_file(tmp_path / "my notes.txt")]}
+        reply = Client(address, verbose=False, analytics_enabled=False).predict(message, api_name="/chat")
+    finally:
+        app.close()
+    assert "uploaded words" in str(reply)
