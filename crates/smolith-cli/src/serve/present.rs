@@ -14,6 +14,7 @@ pub fn event(event: &Event) -> Json {
         EventKind::StepFinished { record } => match &**record {
             Step::Planning(step) => Some(step.plan.as_str()),
             Step::Action(step) => {
+                json["record"]["is_text"] = step.output.iter().all(|value| value.as_str().is_some()).into();
                 json["record"]["output"] =
                     json!(step.output.iter().flat_map(|value| value.media()).collect::<Vec<_>>());
                 None

@@ -28,13 +28,20 @@ function drawResult({ result: { error, ending, answer, html }, steps }) {
   if (ending.over_budget) {
     return drawNote({ text: `The budget of ${ending.over_budget.replace("_", " ")} is used up.`, tone: "bad" });
   }
-  const pictures = steps.at(-1)?.record?.output?.map(media) ?? [];
+  const last = steps.at(-1)?.record;
+  const pictures = last?.output?.map(media) ?? [];
   const isPictureAlone = pictures.length > 0 && typeof answer === "string";
-  const text = html !== undefined ? prose(html) : typeof answer === "object" ? source(pretty(answer)) : h("div", `${answer}`);
   return [
     ending === "out_of_steps" && drawNote({ text: "The steps ran out, so this is a best effort.", tone: "wait" }),
-    h("div.answer.stack", pictures, !isPictureAlone && text),
+    h("div.answer.stack", pictures, !isPictureAlone && drawAnswer(answer, last?.is_text !== false && html)),
   ];
+}
+
+/** Only words are Markdown: not "2*3*4", nor the description of a data frame. */
+function drawAnswer(answer, html) {
+  if (html && /\p{L}/u.test(answer)) return prose(html);
+  const text = pretty(answer);
+  return text.includes("\n") ? source(text) : h("div.plain", text);
 }
 
 function drawSpent({ result: { spent }, steps, model }) {

@@ -73,7 +73,7 @@ function scrollToEnd() {
   const scroller = byId("scroller");
   scroller.scrollTop = scroller.scrollHeight;
   // A picture has no height until it is decoded.
-  for (const image of scroller.querySelectorAll("img")) if (!image.complete) image.onload = scrollToEnd;
+  for (const image of scroller.querySelectorAll("img:not([loading])")) if (!image.complete) image.onload = scrollToEnd;
 }
 
 function showView(name) {
