@@ -12,6 +12,7 @@ from support.command import BUILT, without_keys
 
 SHOP = f"{Path(__file__).parent / 'shop_agent.py'}:agent"
 PATIENCE = 120
+PYTHON_COMMAND = [sys.executable, "-c", "import sys, smolith._named_agent as m; sys.exit(m.main(sys.argv))"]
 
 
 def until(look):
@@ -24,7 +25,7 @@ def until(look):
 
 def command_line(verb, model, *flags, python=False):
     if python:
-        return [sys.executable, "-m", "smolith", verb, "--agent", SHOP, *flags]
+        return [*PYTHON_COMMAND, verb, "--agent", SHOP, *flags]
     return [str(BUILT / "smolith"), verb, "--model", "openai/scripted", "--api-base", model.url, *flags]
 
 

@@ -10,7 +10,7 @@ from support.command import Command
 from support.server import code
 
 pytest.importorskip("httpx")
-from serving import Served, environment, until  # noqa: E402
+from serving import PYTHON_COMMAND, Served, environment, until  # noqa: E402
 
 both_kinds = pytest.mark.parametrize("python", [False, True], ids=["flags", "python"])
 SLEEP = code("import time\nprint('asleep', flush=True)\ntime.sleep(600)")
@@ -211,7 +211,5 @@ smolith.serve(Loud(tools=[], model=model, journal={str(tmp_path / "own.db")!r}),
     [(["nowhere:agent"], "no module"), (["json:decoder"], "no agent"), (["a:b", "--max-steps", "3"], "--max-steps")],
 )
 def test_a_wrong_agent_is_explained(flags, cause):
-    failed = subprocess.run(
-        [sys.executable, "-m", "smolith", "serve", "--agent", *flags], capture_output=True, text=True
-    )
+    failed = subprocess.run([*PYTHON_COMMAND, "serve", "--agent", *flags], capture_output=True, text=True)
     assert failed.returncode == 2 and cause in failed.stderr
