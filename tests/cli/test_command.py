@@ -84,8 +84,9 @@ def test_exit_codes_tell_the_endings_apart(smolith, server):
 
 
 def test_ctrl_c_leaves_no_process_and_the_run_can_be_resumed(smolith, server, tmp_path):
-    spin = f"import os\nwhile not os.path.exists({str(tmp_path / 'open' / 'go')!r}): print(os.getpid(), flush=True); sum(range(10**6))"
-    (tmp_path / "open").mkdir()
+    go = tmp_path / "open" / "go"
+    spin = f"import os\nwhile not os.path.exists({str(go)!r}): print(os.getpid(), flush=True); sum(range(10**6))"
+    go.parent.mkdir()
     server.replies = [code("x = 5"), code(spin + "\nfinal_answer(x)")]
     process = smolith.start("run", "Spin.", *smolith.model, "--json", "--run-id", "r", "--allow-read", "open")
     guest = next(int(e["text"].split()[0]) for e in map(json.loads, process.stdout) if e["type"] == "printed")
@@ -97,7 +98,7 @@ def test_ctrl_c_leaves_no_process_and_the_run_can_be_resumed(smolith, server, tm
         assert time.monotonic() < deadline
         time.sleep(0.02)
 
-    (tmp_path / "open" / "go").touch()
+    go.touch()
     assert smolith("resume", "r").stdout == "5\n"
     assert len(server.requests) == 2
 
