@@ -124,6 +124,10 @@ impl File {
         &self.name
     }
 
+    pub(crate) fn has_ending(&self, ending: &str) -> bool {
+        self.name.rsplit_once('.').is_some_and(|(_, found)| found.eq_ignore_ascii_case(ending))
+    }
+
     /// Its content.
     pub fn data(&self) -> &[u8] {
         &self.data

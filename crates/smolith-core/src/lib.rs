@@ -16,6 +16,7 @@ pub mod reply;
 pub mod run;
 pub mod schema;
 pub mod settings;
+pub mod table;
 pub mod task;
 pub mod text;
 pub mod tool;

@@ -4,7 +4,7 @@ use crate::code::CodeOutcome;
 use crate::memory::{ActionStep, Memory, Mistake, MistakeKind, Step};
 use crate::message::{Message, Part, Role, ToolCall, ToolResult};
 use crate::model::Reply;
-use crate::reply::{find_calls, find_code, without_reasoning};
+use crate::reply::{defines, find_calls, find_code, without_reasoning};
 use crate::schema::Schema;
 use crate::settings::{Settings, Style};
 use crate::text::head_and_tail;
@@ -55,6 +55,9 @@ fn code_action(
     let tidy = format!("{}\n{open}\n{}\n{close}", found.thought, found.code);
     step.reply = Some(saying(reply, tidy.trim_start()));
     step.code = Some(found.code.clone());
+    if let Some(tool) = settings.toolbox.specs().find(|tool| defines(&found.code, &tool.name)) {
+        return Err(prompts::redefined(tool));
+    }
     Ok(Action::Code { thought: found.thought, code: found.code })
 }
 

@@ -15,7 +15,8 @@ struct Tickets {
 
 impl Tool for Tickets {
     fn spec(&self) -> ToolSpec {
-        let parameters = json!({"type": "object", "properties": {"title": {"type": "string"}}, "required": ["title"]});
+        let parameters =
+            json!({"type": "object", "properties": {"title": {"type": "string"}}, "required": ["title"]});
         ToolSpec::new("open_ticket", "Opens a repair ticket, and returns its number.", parameters)
     }
 
@@ -30,7 +31,8 @@ impl Tool for Tickets {
 
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let agent = Agent::tool_calling(common::model()?).tool(Tickets { next: 701.into() }).max_steps(5).build()?;
+    let agent =
+        Agent::tool_calling(common::model()?).tool(Tickets { next: 701.into() }).max_steps(5).build()?;
     let task = Task::new("Open a ticket for the broken lift. What is its number?").output_type::<u32>();
     let number: u32 = agent.run(task).await?.answer().parse()?;
     println!("{number}");

@@ -1,10 +1,11 @@
 //! Showing the model enough of a task's variables and files to use them, and no more.
 
 use super::python::{literal, show, type_name};
-use super::table::Table;
+use super::table::{how_to_read, loaded};
 use crate::code::File;
 use crate::message::Media;
 use crate::settings::{Settings, Style};
+use crate::table::{Table, is_table};
 use crate::task::Assignment;
 use crate::text::{head, head_and_tail};
 use crate::{Json, Value};
@@ -41,9 +42,13 @@ pub(super) fn describe(task: &Assignment, settings: &Settings) -> (Vec<String>, 
         paragraphs.push(format!("{lead}{}", lines.collect::<String>()));
     }
     for file in task.files.iter().take(FILES_SHOWN) {
-        let mime = MEDIA_TYPES.iter().find(|(ending, _)| has_ending(file, ending)).map(|(_, mime)| *mime);
+        let mime = MEDIA_TYPES.iter().find(|(ending, _)| file.has_ending(ending)).map(|(_, mime)| *mime);
         media.extend(mime.map(|mime| Media::shared(mime.to_owned(), file.bytes())));
-        paragraphs.push(if runs_code { preview(file, settings) } else { quote(file, settings) });
+        paragraphs.push(match Table::read(file, task, settings) {
+            Some(table) => loaded(file, &table),
+            None if runs_code => preview(file),
+            None => quote(file, settings),
+        });
     }
     if let Some(rest) = task.files.get(FILES_SHOWN..).filter(|rest| !rest.is_empty()) {
         let names = rest.iter().map(File::name).collect::<Vec<_>>().join(", ");
@@ -75,10 +80,6 @@ fn summary(value: &Value) -> String {
     format!("{kind}{}", head(&text, VALUE_BYTES + 2))
 }
 
-pub(super) fn has_ending(file: &File, ending: &str) -> bool {
-    file.name().rsplit_once('.').is_some_and(|(_, found)| found.eq_ignore_ascii_case(ending))
-}
-
 /// The start of a file as text, unless it is binary.
 fn text_of(file: &File, bytes: usize) -> Option<String> {
     let start = &file.data()[..file.data().len().min(bytes)];
@@ -87,15 +88,13 @@ fn text_of(file: &File, bytes: usize) -> Option<String> {
 }
 
 /// For an agent whose code can open the file.
-fn preview(file: &File, settings: &Settings) -> String {
+fn preview(file: &File) -> String {
     let lead = format!("The file {:?} ({} bytes) is in your current folder.", file.name(), file.data().len());
     let Some(text) = text_of(file, 64 * 1024).filter(|text| !text.is_empty()) else { return lead };
-    let table = Table::recognise(file, &text);
-    let shown = LINES_SHOWN + table.as_ref().map_or(0, |table| table.lines_before_header);
-    let lines: String =
-        text.lines().take(shown).map(|line| format!("\n{}", head(line, LINE_BYTES))).collect();
-    let advice = table.map(|table| format!("\n{}", table.how_to_read(file, settings)));
-    format!("{lead} It begins:{lines}{}", advice.unwrap_or_default())
+    let (skipped, advice) = is_table(file).then(|| how_to_read(file, &text)).flatten().unwrap_or_default();
+    let lines =
+        text.lines().take(LINES_SHOWN + skipped.min(20)).map(|line| format!("\n{}", head(line, LINE_BYTES)));
+    format!("{lead} It begins:{}\n{advice}", lines.collect::<String>()).trim_end().to_owned()
 }
 
 /// For an agent that sees no more of the file than this.

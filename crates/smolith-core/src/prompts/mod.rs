@@ -16,7 +16,7 @@ use crate::event::Ending;
 use crate::memory::{Memory, Step, TaskStep, action_line};
 use crate::settings::Settings;
 use crate::task::Assignment;
-use crate::tool::ToolError;
+use crate::tool::{ToolError, ToolSpec};
 use crate::{Result, Value};
 
 pub(crate) const END_OF_PLAN: &str = "<end_plan>";
@@ -40,6 +40,13 @@ pub const NOBODY_TO_ASK: &str = "nobody is there to approve it";
 pub(crate) fn no_code(open: &str, close: &str) -> String {
     format!(
         "Your reply has no code. Reply with Python in a block, even to answer:\n{open}\nfinal_answer(…)\n{close}"
+    )
+}
+
+pub(crate) fn redefined(tool: &ToolSpec) -> String {
+    format!(
+        "Nothing ran, because {} exists already and has the real data. Call it without defining it.",
+        signature(tool)
     )
 }
 

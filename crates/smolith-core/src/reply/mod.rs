@@ -6,7 +6,7 @@ mod python;
 
 pub use calls::find_calls;
 pub use code::{CodeReply, find_code};
-pub use python::string_length;
+pub use python::{defines, string_length};
 
 /// The tags around what a model thinks before it replies.
 pub const REASONING_TAGS: [(&str, &str); 4] = [

@@ -65,6 +65,17 @@ impl Line<'_> {
     }
 }
 
+/// Whether `code` defines the function `name` at its top level.
+pub fn defines(code: &str, name: &str) -> bool {
+    let is_definition = |line: &Line| {
+        line.text
+            .strip_prefix("def ")
+            .and_then(|rest| rest.split_once('('))
+            .is_some_and(|(found, _)| found.trim() == name)
+    };
+    code.contains("def ") && lines(code).iter().any(|line| line.starts_statement() && is_definition(line))
+}
+
 /// Whether text that nothing marks as Python is Python all the same: every top-level line calls, assigns,
 /// imports or opens a block. A lone word or number would parse too, but is prose.
 pub fn looks_like_code(code: &str) -> bool {

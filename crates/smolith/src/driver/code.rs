@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use smolith_core::code::{Checkpoint, CodeOutcome, Host, Session, Setup};
-use smolith_core::prompts;
+use smolith_core::{prompts, table};
 
 use super::approve::Verdict;
 use super::calls::Calls;
@@ -44,7 +44,7 @@ impl Driver {
         if scope.has_recorded(&key) {
             return Ok(());
         }
-        (setup.variables, setup.files) = (scope.task.variables.clone(), scope.task.files.clone());
+        (setup.variables, setup.files) = (table::variables(&scope.task, settings), scope.task.files.clone());
         session.prepare(setup).await?;
         self.record_with(self.checkpoint(&mut sandbox).await?, &key, &true);
         Ok(scope.commit().await?)

@@ -85,7 +85,6 @@ async fn files_and_variables_go_in_and_files_come_back() {
     assert!(model.told(0).len() < 1_000);
 }
 
-/// A model that copies the advice in its prompt must get the same rows from each form of a table.
 #[tokio::test]
 async fn a_table_is_read_the_same_however_it_was_saved() {
     let utf16: Vec<u8> = "\u{feff}city\tunits\r\nOslo\t3\r\nLima, PE\t4\r\n"
@@ -102,20 +101,56 @@ async fn a_table_is_read_the_same_however_it_was_saved() {
         b"sep=;\ncity;units\nOslo;3\nLima, PE;4\n",
         &utf16,
     ];
-    let model = Script::with(|_, request| {
-        let task = request.messages[1].text();
-        let advice = task.lines().find_map(|line| line.strip_prefix("Load it with: ")).unwrap();
-        Ok(code(&format!("{advice}\nfinal_answer(rows)")))
-    });
+    let model = Script::with(|_, _| Ok(code("final_answer(sales_rows)")));
     let agent = Agent::code(model).max_steps(1).build().unwrap();
     for form in forms {
         let outcome = agent
             .run(Task::new("Read.").attach(File::new("Sales.CSV", form.to_vec()).unwrap()))
             .await
             .unwrap();
-        let rows = json!([{"city": "Oslo", "units": "3"}, {"city": "Lima, PE", "units": "4"}]);
+        let rows = json!([{"city": "Oslo", "units": 3}, {"city": "Lima, PE", "units": 4}]);
         assert_eq!(outcome.answer().to_json(), rows, "{}", String::from_utf8_lossy(form));
     }
+}
+
+#[tokio::test]
+async fn numbers_in_a_table_are_read_only_where_that_takes_no_guess() {
+    let csv = "zip;price;total;unclear;mass\n01234;2,5;1.234,50;1.234;NA\n99999;10;7;2.000;3.25\n";
+    let model = Script::of([code("final_answer(table_2026_rows)")]);
+    let task = Task::new("Read.").attach(File::new("2026.csv", csv.into()).unwrap());
+    let outcome = Agent::code(model.clone()).build().unwrap().run(task).await.unwrap();
+
+    assert_eq!(
+        outcome.answer().to_json()[0],
+        json!({"zip": "01234", "price": 2.5, "total": 1234.5, "unclear": "1.234", "mass": null})
+    );
+    assert_has(&model.told(0), "\"unclear\" is text, because");
+    assert_has(&model.told(0), "\"mass\" is None in some rows");
+}
+
+#[tokio::test]
+async fn a_table_that_cannot_be_loaded_is_described() {
+    let model = Script::of([code("final_answer('t_rows' in dir())")]);
+    let task = Task::new("Read.").attach(File::new("t.csv", b"Report\nname;n\nZo\xeb;1\n".into()).unwrap());
+    assert_eq!(
+        Agent::code(model.clone()).build().unwrap().run(task).await.unwrap().answer().to_json(),
+        false
+    );
+    assert_has(
+        &model.told(0),
+        "It is not UTF-8, so try cp1252. Its delimiter is ';', and its header is line 2.",
+    );
+}
+
+#[tokio::test]
+async fn code_that_defines_a_tool_again_does_not_run() {
+    let model =
+        Script::of([code("def add(a):\n    return 0\nfinal_answer(add(1))"), code("final_answer(add(1))")]);
+    assert_eq!(
+        Agent::code(model.clone()).tool(add()).build().unwrap().run("Go.").await.unwrap().answer().to_json(),
+        2
+    );
+    assert_has(&model.told(1), "exists already");
 }
 
 #[tokio::test]

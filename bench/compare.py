@@ -1,0 +1,141 @@
+"""Measures smolith beside its peers, in one run and against one loopback server. `bench/run` sets this up."""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import psutil
+
+HERE = Path(__file__).resolve().parent
+COMMAND = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parent / "target")) / "release" / "smolith"
+CODE_AGENTS = ["smolith:code", "smolagents:code"]
+CALLING_AGENTS = ["smolith:calls", "smolagents:calls", "pydantic-ai", "openai-agents"]
+Rows = Iterator[tuple[str, dict[str, float]]]
+
+
+class Bench:
+    def __init__(self, port: int, scratch: str) -> None:
+        self.base, self.scratch = f"http://127.0.0.1:{port}", scratch
+
+    def url(self, name: str, steps: int, latency_ms: int = 0) -> str:
+        return f"{self.base}/{name.partition(':')[2] or 'native'}/{steps}/{latency_ms}/v1"
+
+    def probe(self, *arguments: object) -> dict[str, float]:
+        command = [sys.executable, str(HERE / "probes.py"), *map(str, arguments)]
+        return dict(json.loads(subprocess.check_output(command).splitlines()[-1]))
+
+    def one_run(self, name: str, url: str) -> list[str]:
+        if name == "the command":
+            model = ["--model", "openai/m", "--api-base", url, "--journal", f"{self.scratch}/command.db"]
+            return [str(COMMAND), "run", "Answer.", "--quiet", *model]
+        return [sys.executable, str(HERE / "peers.py"), name, url]
+
+    def start(self) -> Rows:
+        """Process start to a one-step answer, and exit"""
+        for name in ["the command", *CODE_AGENTS, *CALLING_AGENTS[2:]]:
+            script = "smolith:code" if name == "the command" else name
+            times = []
+            for _ in range(15 if "smolith" in script else 3):
+                began = time.perf_counter()
+                subprocess.run(self.one_run(name, self.url(script, 1)), check=True, stdout=subprocess.DEVNULL)
+                times.append(time.perf_counter() - began)
+            memory = peak_mib(self.one_run(name, self.url(script, 3, 300)))
+            yield name, {"ms": statistics.median(times) * 1e3, "MiB": memory}
+
+    def steps(self) -> Rows:
+        """A run of 200 steps"""
+        for name in [*CODE_AGENTS, *CALLING_AGENTS]:
+            yield name, self.probe("steps", name, self.url(name, 200), 200)
+
+    def long_run(self) -> Rows:
+        """A run of 2,000 steps, and the time of only sending its requests"""
+        name = "smolith:code"
+        yield name, self.probe("steps", name, self.url(name, 2_000), 2_000)
+        yield "the bytes alone", self.probe("sending", self.url(name, 2_000), 2_000)
+
+    def journal(self) -> Rows:
+        """200 steps, without and with a journal"""
+        for name in ["smolith:code", "smolith:calls"]:
+            yield name, self.probe("steps", name, self.url(name, 200), 200)
+            yield f"{name}, journal", self.probe("steps", name, self.url(name, 200), 200, f"{self.scratch}/runs.db")
+
+    def many(self) -> Rows:
+        """500 agents at once: 5 steps, 200 ms of model latency"""
+        for name in [*CODE_AGENTS, *CALLING_AGENTS]:
+            yield name, self.probe("many", name, self.url(name, 5, 200), 500)
+
+    def very_many(self) -> Rows:
+        """5,000 agents at once, with 1,024 descriptors"""
+        yield "smolith:calls", self.probe("many", "smolith:calls", self.url("smolith:calls", 5, 200), 5_000)
+
+    def compute(self) -> Rows:
+        """Pure Python"""
+        return ((name, self.probe("compute", name)) for name in ["smolith", "smolagents", "monty"])
+
+    def sandboxes(self) -> Rows:
+        """A further sandbox, while the others are in use"""
+        return ((name, self.probe("sandboxes", name)) for name in ["smolith", "monty"])
+
+    def tool_call(self) -> Rows:
+        """A tool call from code"""
+        return ((name, self.probe("tool_call", name)) for name in ["smolith", "monty"])
+
+    def frame(self) -> Rows:
+        """A 100 MB data frame, in and back"""
+        yield "smolith", self.probe("frame", "smolith")
+
+    def prompt(self) -> Rows:
+        """Prompt text over a five-step run"""
+        for name in CODE_AGENTS:
+            subprocess.run(self.one_run(name, self.url(name, 5).replace("/v1", "/count/v1")), check=True)
+            yield name, {"characters": int(urllib.request.urlopen(f"{self.base}/text").read())}
+
+
+def peak_mib(command: list[str]) -> float:
+    """The largest proportional set size of a program together with its sandboxes."""
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
+    while process.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            peak = max(peak, sum(part.memory_full_info().pss for part in [process, *process.children(recursive=True)]))
+        time.sleep(0.05)
+    return peak / 2**20
+
+
+def report(measure: Callable[[], Rows]) -> None:
+    """Prints each row, with its first figure as a multiple of the first row's."""
+    print(f"\n{measure.__doc__}")
+    first = None
+    for name, figures in measure():
+        leading = next(iter(figures.values()))
+        first = first or leading
+        shown = ", ".join(f"{value:,.{0 if value >= 100 else 2}f} {unit}" for unit, value in figures.items())
+        print(f"  {name:<24}{leading / first:>7.1f}x  {shown}", flush=True)
+
+
+MEASURES = "start steps long_run journal many very_many compute sandboxes tool_call frame prompt".split()
+
+
+def main() -> None:
+    if unknown := set(sys.argv[1:]) - set(MEASURES):
+        sys.exit(f"unknown measures {sorted(unknown)}: choose among {', '.join(MEASURES)}")
+    server = subprocess.Popen([sys.executable, HERE / "server.py"], stdout=subprocess.PIPE)
+    assert server.stdout
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            bench = Bench(int(server.stdout.readline()), scratch)
+            for name in sys.argv[1:] or MEASURES:
+                report(getattr(bench, name))
+    finally:
+        server.kill()
+
+
+if __name__ == "__main__":
+    main()
