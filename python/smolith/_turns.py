@@ -147,7 +147,7 @@ def _result(run: Run) -> RunResult:
     result.run_id, result.cost, result.files = summary["run_id"], summary["spent"]["cost"], run.files
     result.unknown_calls = summary["unknown_calls"]
     if state == "over_budget":
-        result.limit = ending["over_budget"].replace("time", "seconds")
+        result.limit = ending["over_budget"]
     if summary["approvals"]:
         from .approvals import Approval
 

@@ -58,6 +58,7 @@ pub enum Limit {
     /// [`Budget::cost`]
     Cost,
     /// [`Budget::time`]
+    #[serde(rename = "seconds")]
     Time,
     /// [`Budget::tool_calls`]
     ToolCalls,

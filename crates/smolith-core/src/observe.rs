@@ -27,7 +27,9 @@ pub fn action(step: &mut ActionStep, reply: Reply, settings: &Settings) -> Optio
     };
     found
         .map_err(|problem| {
-            step.reply = Some(saying(&reply.message, &head_and_tail(&text, settings.observation_limit())));
+            if step.code.is_none() {
+                step.reply = Some(saying(&reply.message, &head_and_tail(&text, settings.observation_limit())));
+            }
             step.error = Some(Mistake::new(MistakeKind::Parsing, problem));
         })
         .ok()

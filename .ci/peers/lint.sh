@@ -1,0 +1,6 @@
+# Checks the release workflow.
+
+if [ ! -x "$CI_CACHE/actionlint/bin/actionlint" ]; then
+    micromamba create --yes --quiet --prefix "$CI_CACHE/actionlint" --channel conda-forge actionlint
+fi
+export PATH="$PATH:$CI_CACHE/actionlint/bin"
