@@ -13,11 +13,15 @@ from pathlib import Path
 import pytest
 from PIL import Image
 from scripted_models import AS_JSON, CALL, QUESTION, Server, chat, weather
+from support.command import Command
 
 from smolith import AgentError, LiteLLMModel
 from smolith.models import agglomerate_stream_deltas
 
 KEY = "sk-test-key"
+# The proxy serves Azure's dated route itself. It would forward the `v1` route to OpenAI.
+AZURE_VERSION = "2024-10-21"
+VENDORS = ["ANTHROPIC", "AZURE", "GEMINI", "OPENAI"]
 SETTINGS = {"litellm_settings": {"drop_params": True}, "router_settings": {"disable_cooldowns": True}}
 OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True"}
 
@@ -54,7 +58,7 @@ def is_up(url):
 @pytest.fixture(scope="module")
 def llama(tmp_path_factory):
     model = os.environ.get("SMOLITH_TEST_GGUF") or pytest.skip("SMOLITH_TEST_GGUF is not set")
-    options = ["--model", model, "--ctx-size", 1024, "--parallel", 1, "--threads", 1, "--api-key", KEY]
+    options = ["--model", model, "--ctx-size", 2048, "--parallel", 1, "--threads", 1, "--api-key", KEY]
     with serving([program("llama-server"), *options], "/health", tmp_path_factory.mktemp("llama")) as url:
         yield url
 
@@ -98,7 +102,7 @@ def test_llama_server_answers_stops_and_counts(llama, ask, name):
 
 @pytest.mark.parametrize("name", LLAMA_ROUTES)
 def test_llama_server_errors_are_understood(llama, ask, name):
-    too_long = [{"role": "user", "content": "word " * 2000}]
+    too_long = [{"role": "user", "content": "word " * 4000}]
     for key, messages, kind in [("wrong", CAPITAL, "auth"), (KEY, too_long, "context_full")]:
         with pytest.raises(AgentError) as raised:
             ask(on_llama(name, llama, key), messages)
@@ -117,13 +121,30 @@ def test_llama_server_keeps_to_a_schema(llama, ask):
     assert json.loads(reply.content)["sky"] in ("blue", "grey")
 
 
+def run_agent(folder, name, url, *options):
+    """The events of a run of the command."""
+    keys = dict.fromkeys(["LLAMA_API_KEY", *(f"{vendor}_API_KEY" for vendor in VENDORS)], KEY)
+    version = {"OPENAI_API_VERSION": AZURE_VERSION}
+    model = ["--model", name, "--api-base", url, "--temperature", "0", "--max-tokens", "30"]
+    done = Command(folder)("run", "What is 6 times 7?", *model, *options, "--json", "--no-journal", env=keys | version)
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+@pytest.mark.parametrize("name", LLAMA_ROUTES)
+def test_an_agent_runs_through_llama_server(llama, tmp_path, name):
+    events = run_agent(tmp_path, name, f"{llama}/v1", "--max-steps", "1")
+    assert events[-1]["type"] == "run_finished" and events[-1]["answer"]
+    assert events[-1]["spent"]["usage"]["output_tokens"] > 0
+    assert not [event for event in events if event["type"] == "retrying"]
+
+
 PROXY_ROUTES = ["openai/m", "azure/m", "openai/responses/m", "anthropic/m", "gemini/m"]
 
 
 @pytest.mark.parametrize("name", PROXY_ROUTES)
 def test_the_litellm_proxy_carries_text_and_calls(proxy, ask, name):
     url, backend = proxy
-    version = {"api_version": "2024-10-21"} if name == "azure/m" else {}
+    version = {"api_version": AZURE_VERSION} if name == "azure/m" else {}
     model = LiteLLMModel(name, url, KEY, retry=False, **version)
     backend.script = [chat("Grüezi, world."), chat(None, [CALL])]
     reply = ask(model, QUESTION)
@@ -134,6 +155,18 @@ def test_the_litellm_proxy_carries_text_and_calls(proxy, ask, name):
     (call,) = ask(model, QUESTION, tools_to_call_from=[weather]).tool_calls
     assert (call.function.name, json.loads(call.function.arguments)) == ("weather", {"city": "Zürich"})
     assert "city" in backend.last.body["tools"][0]["function"]["parameters"]["properties"]
+
+
+@pytest.mark.parametrize("name", PROXY_ROUTES)
+def test_the_litellm_proxy_understands_a_history_with_calls(proxy, tmp_path, name):
+    url, backend = proxy
+    answer = {**CALL, "id": "call_2", "function": {"name": "final_answer", "arguments": '{"answer": 42}'}}
+    backend.script = [chat(None, [CALL]), chat(None, [answer])]
+    events = run_agent(tmp_path, name, url, "--tool-calling")
+    assert events[-1]["answer"] == 42
+    call, result = backend.last.body["messages"][-2:]
+    assert json.loads(call["tool_calls"][0]["function"]["arguments"]) == {"city": "Zürich"}
+    assert (result["role"], result["tool_call_id"]) == ("tool", call["tool_calls"][0]["id"])
 
 
 def test_other_prefixes_go_through_the_litellm_library(server):

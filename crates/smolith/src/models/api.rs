@@ -1,6 +1,7 @@
 //! A model behind an HTTP API: asks, learns from refusals, and retries what may pass.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,7 +11,7 @@ use super::ask::Ask;
 use super::connections::{Connections, Pool};
 use super::draft::Draft;
 use super::endpoint::Endpoint;
-use super::fault::Fault;
+use super::fault::{Cause, Fault};
 use super::history::History;
 use super::quirks::Quirk;
 use super::transport::Exchange;
@@ -40,6 +41,7 @@ struct Shared {
     connections: Connections,
     history: History,
     quirks: Mutex<Vec<Quirk>>,
+    just_streamed: AtomicBool,
     timeout: Duration,
     retries: u32,
     retry_delay: Duration,
@@ -61,6 +63,7 @@ impl ApiModel {
             connections: Connections::default(),
             history: History::default(),
             quirks: Mutex::new(known),
+            just_streamed: AtomicBool::new(false),
             timeout: builder.timeout,
             retries: builder.retries,
             retry_delay: builder.retry_delay,
@@ -91,6 +94,7 @@ impl ApiModel {
         let pool = connections.pool(endpoint.uses_tls())?;
         let mut quirks = Vec::new();
         let mut failures = 0;
+        let mut follows_stream = self.shared.just_streamed.swap(false, Relaxed);
         loop {
             self.shared.keep_pace().await;
             let fault = {
@@ -103,6 +107,7 @@ impl ApiModel {
                         // Only success shows that the refusals were understood.
                         let lasting = quirks.iter().copied().filter(|quirk| quirk.lasts());
                         add_new(&mut lock(&self.shared.quirks), lasting.chain(Quirk::shown_by(&reply, &ask)));
+                        self.shared.just_streamed.store(ask.stream, Relaxed);
                         return Ok(reply);
                     }
                     Err(fault) => fault,
@@ -114,6 +119,10 @@ impl ApiModel {
                 }
                 fault
             };
+            // llama.cpp closes the connection after a stream without saying so, and a quick request runs into that.
+            if std::mem::take(&mut follows_stream) && fault.cause == Cause::Dropped {
+                continue;
+            }
             failures += 1;
             let Some(wait) = self.shared.backoff(&fault, failures) else {
                 return Err(fault.into_error(endpoint, failures));

@@ -15,6 +15,8 @@ pub(super) enum Cause {
     /// Overload, a rate limit or a broken connection: worth another try.
     Passing,
     Unreachable,
+    /// The connection closed before any response.
+    Dropped,
     Key,
     Quota,
     NotFound,
@@ -107,7 +109,7 @@ impl Fault {
     }
 
     pub fn may_pass(&self) -> bool {
-        matches!(self.cause, Cause::Passing | Cause::Unreachable)
+        matches!(self.cause, Cause::Passing | Cause::Unreachable | Cause::Dropped)
     }
 
     /// The explanation as one short line with no key in it.
@@ -125,7 +127,7 @@ impl Fault {
         let (name, address, said) = (endpoint.name(), endpoint.address(), self.summary(endpoint));
         let tries = if attempts > 1 { format!(" after {attempts} attempts") } else { String::new() };
         let (kind, message) = match self.cause {
-            Cause::Passing => {
+            Cause::Passing | Cause::Dropped => {
                 let when = self.retry_after.map_or("later".to_owned(), |wait| format!("in {wait:.0?}"));
                 (ErrorKind::Model, format!("{name} failed{tries} ({said}); try again {when}"))
             }
@@ -164,7 +166,7 @@ impl From<reqwest::Error> for Fault {
                 format!("{why}; add the issuer to the system's certificates, or name it in SSL_CERT_FILE"),
             ),
             why if connecting => Self::new(Cause::Unreachable, why),
-            why => Self::passing(format!("the connection dropped: {why}")),
+            why => Self::new(Cause::Dropped, format!("the connection dropped: {why}")),
         }
     }
 }

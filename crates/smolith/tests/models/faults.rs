@@ -64,6 +64,18 @@ async fn retries_end_in_one_line_and_the_model_still_works() {
 }
 
 #[tokio::test]
+async fn a_connection_closed_after_a_stream_costs_no_retry() {
+    let case = Case::new("llamacpp", Wire::Chat, true).await;
+    let model = case.builder().retries(0).build().unwrap();
+    for _ in 0..2 {
+        case.will_say(&Say::text("Hi."));
+        case.server.will(Answer::silence(End::Drop));
+        case.ask(&model, &question()).await.unwrap();
+    }
+    assert_eq!((case.server.bodies().len(), case.retries()), (3, 0));
+}
+
+#[tokio::test]
 async fn a_stall_times_out_and_is_retried() {
     for_every_provider(async |case| {
         case.server.will(Answer::silence(End::Stall));
