@@ -15,6 +15,9 @@ CAPITAL = [{"role": "user", "content": "What is the capital of France?"}]
 def model(request):
     name, library = request.param
     pytest.importorskip(library)
+    if library == "transformers":
+        # On a busy machine, torch's threads spend their time waiting for each other.
+        pytest.importorskip("torch").set_num_threads(1)
     return getattr(smolith, name)("HuggingFaceTB/SmolLM2-135M-Instruct", max_tokens=12)
 
 
@@ -39,6 +42,13 @@ def test_what_the_template_has_no_place_for_is_said_in_words(model, monkeypatch)
     with pytest.warns(UserWarning, match="gets a note"):
         model([picture], tools_to_call_from=[weather])
     assert "Tells the weather." in prompts[0] and "cannot be shown" in prompts[0]
+
+
+def test_an_agent_runs_on_it(model):
+    agent = smolith.CodeAgent([], model, max_steps=1, verbosity_level=0)
+    agent.prompt_templates["system_prompt"] = "Be brief."
+    result = agent.run("What is the capital of France?", return_full_result=True)
+    assert result.output and result.token_usage.output_tokens > 0
 
 
 def test_the_librarys_error_is_raised(model):

@@ -17,6 +17,7 @@ from smolith import (
     AgentGenerationError,
     AmazonBedrockModel,
     AzureOpenAIModel,
+    CodeAgent,
     InferenceClientModel,
     LiteLLMModel,
     LiteLLMRouterModel,
@@ -113,6 +114,12 @@ def test_litellm_names_are_served_natively(server, name, path):
     assert "drop_params" not in server.last.body
 
 
+def test_a_pydantic_class_serves_as_the_response_format(server):
+    form = pytest.importorskip("pydantic").create_model("Sky", colour=(str, ...))
+    LiteLLMModel("gemini/m", server.url, response_format=form)(QUESTION)
+    assert server.last.body["generationConfig"]["responseJsonSchema"] == form.model_json_schema()
+
+
 def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "litellm", None)
     with pytest.raises(ModuleNotFoundError, match=r"smolith\[litellm\]"):
@@ -180,6 +187,16 @@ def test_a_given_openai_client_is_used(server):
             3,
         )
     assert server.last.headers["User-Agent"].startswith("OpenAI")
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("through_sdk", [False, True])
+def test_an_agent_never_runs_a_reply_that_was_cut_off(server, streamed, through_sdk):
+    client = pytest.importorskip("openai").OpenAI(base_url=server.url, api_key=SECRET) if through_sdk else None
+    server.script = [chat("<code>\nfinal_answer(4)", reason="length"), chat("<code>\nfinal_answer(42)\n</code>")]
+    agent = CodeAgent([], OpenAIModel("m", server.url, client=client), stream_outputs=streamed, verbosity_level=0)
+    assert agent.run("What is 6 times 7?") == 42
+    assert server.last.headers["User-Agent"].startswith("OpenAI" if through_sdk else "smolith")
 
 
 def test_a_given_boto3_client_is_used(server):

@@ -90,7 +90,8 @@ class RemoteModel(NativeModel, ApiModel):
 
     def _settings(self) -> dict[str, Any]:
         fallbacks = [each._handle() for each in self.kwargs.get("fallbacks") or [] if isinstance(each, NativeModel)]
-        return {"kwargs": self.kwargs, "options": self._options({}), "retry": self.retry, "fallbacks": fallbacks}
+        pacing = (self.retry, self.requests_per_minute)
+        return {"kwargs": self.kwargs, "options": self._options({}), "pacing": pacing, "fallbacks": fallbacks}
 
     def _build(self, settings: dict[str, Any]) -> _native.NativeModel:
         kwargs = dict(settings["kwargs"])
@@ -190,6 +191,8 @@ def native_options(model: str, *keywords: dict[str, Any]) -> Options:
     options: Options = {"model": model, "headers": {}, "query": {}, "body": {}}
     for name, value in (item for each in keywords for item in each.items()):
         option = _OPTION_OF.get(name)
+        if name == "response_format" and hasattr(value, "model_json_schema"):
+            value = {"type": "json_schema", "json_schema": {"name": "reply", "schema": value.model_json_schema()}}
         if name not in CLIENT_KEYWORDS:
             options["body"][name] = None if value is REMOVE_PARAMETER else value
         elif value is None or value is REMOVE_PARAMETER:
