@@ -22,8 +22,8 @@ class RunInfo:
 
     Attributes:
         task: The start of its first task.
-        status: How its last turn stands: "running", "interrupted", "paused", "answered", "out_of_steps",
-            "over_budget", "cancelled" or "failed".
+        status: How its last turn stands: "queued", "running", "interrupted", "paused", "answered",
+            "out_of_steps", "over_budget", "cancelled" or "failed".
         created: When it began, in seconds since the epoch.
         token_usage: What its last turn has spent, as is `cost`.
     """
@@ -39,21 +39,15 @@ class RunInfo:
 
 
 class Journal:
-    """A database of runs, which many agents and processes can share. The file is made if need be."""
+    """A database of runs, which many agents and processes can share: a file, made if need be, or a postgresql:// URL."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         location = os.fspath(location)
-        self._location = location if "://" in location else os.path.abspath(os.path.expanduser(location))
-        self._open()
-
-    def _open(self) -> None:
-        self._opened, self._process = _native.Journal(self._location), os.getpid()
-
-    @property
-    def _native(self) -> _native.Journal:
-        if self._process != os.getpid():
-            self._open()
-        return self._opened
+        # Rust tells a URL from a path, and keeps its password out of errors.
+        self._location = (
+            location if "://" in location or not location else os.path.abspath(os.path.expanduser(location))
+        )
+        self._native = _native.Journal(self._location)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Journal, (self._location,)
@@ -77,6 +71,10 @@ class Journal:
     def files(self, run_id: str) -> dict[str, bytes]:
         """The newest version of each file that the run's code wrote."""
         return dict(wait(self._native.files(run_id)))
+
+    def unknown_calls(self, run_id: str) -> list[dict[str, Any]]:
+        """The `tool` and `arguments` of each call in the last turn whose outcome a crash left unknown."""
+        return wait(self._native.unknown_calls(run_id))
 
     def approvals(self, run_id: str) -> list[Approval]:
         """What a paused run waits for."""

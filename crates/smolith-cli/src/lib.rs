@@ -49,6 +49,8 @@ enum Command {
     Serve(hosting::ServeArgs),
     /// Offer the agent and its sandbox as tools to an MCP host
     Mcp(hosting::McpArgs),
+    /// Take runs from a Temporal task queue (needs the Python package smolith[temporal])
+    Worker(commands::worker::WorkerArgs),
     /// Show what the sandbox enforces on this machine, and which model would be used
     Doctor(doctor::DoctorArgs),
     /// Print a completion script for a shell
@@ -86,6 +88,7 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Runs(arguments) => runs::runs(arguments).await,
         Command::Serve(arguments) => hosting::Hosting::from(arguments).run_configured().await,
         Command::Mcp(arguments) => hosting::Hosting::from(arguments).run_configured().await,
+        Command::Worker(arguments) => commands::worker::worker(arguments),
         Command::Doctor(arguments) => doctor::doctor(arguments).await,
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -60,6 +60,10 @@ impl Journal {
         self.job(|journal| async move { journal.approvals(&id).await.map(Plain) })
     }
 
+    fn unknown_calls(&self, id: String) -> PyResult<Job> {
+        self.job(|journal| async move { journal.unknown_calls(&id).await.map(Plain) })
+    }
+
     fn decide(&self, id: String, approval: String, decision: &Bound<'_, PyAny>) -> PyResult<Job> {
         let decision = json::from_py(decision)?;
         self.job(|journal| async move { journal.decide(&id, &approval, decision).await })
@@ -67,6 +71,37 @@ impl Journal {
 
     fn delete(&self, id: String) -> PyResult<Job> {
         self.job(|journal| async move { journal.delete(&id).await })
+    }
+
+    fn find(&self, id: String) -> PyResult<Job> {
+        self.job(|journal| async move { journal.find(&id).await.map(Plain) })
+    }
+
+    fn enqueue(&self, id: String, agent: String, task: String, order: Crossing) -> PyResult<Job> {
+        self.job(|journal| async move { journal.enqueue(&id, &agent, &task, &order.0).await })
+    }
+
+    fn requeue(&self, id: String) -> PyResult<Job> {
+        self.job(|journal| async move { journal.requeue(&id).await })
+    }
+
+    fn queued(&self, id: String) -> PyResult<Job> {
+        self.job(|journal| async move {
+            Ok(journal.queued(&id).await?.map(|(agent, order)| (agent, order.map(Crossing))))
+        })
+    }
+
+    fn take_over(&self, id: String, epoch: Option<i64>) -> PyResult<Job> {
+        self.job(|journal| async move { Ok(Self(Owned::new(journal.take_over(&id, epoch).await?))) })
+    }
+
+    fn end_with(&self, id: String, error: &Bound<'_, PyAny>) -> PyResult<Job> {
+        let error = json::from_py(error)?;
+        self.job(|journal| async move { journal.end_with(&id, error).await })
+    }
+
+    fn wind_down(&self) {
+        self.0.wind_down();
     }
 }
 

@@ -6,3 +6,4 @@ mod results;
 pub mod run;
 pub mod runs;
 pub mod session;
+pub mod worker;

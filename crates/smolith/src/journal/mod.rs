@@ -5,6 +5,7 @@ mod location;
 mod postgres;
 #[cfg(feature = "journal")]
 mod process;
+mod queue;
 mod recorder;
 mod replay;
 mod run_info;
@@ -17,7 +18,7 @@ mod turn;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 pub(crate) use recorder::Recorder;
@@ -26,7 +27,7 @@ pub use run_info::{RunInfo, Status};
 use serde::de::DeserializeOwned;
 use store::{Claim, Store};
 
-use crate::{Approval, Decision, Error, ErrorKind, Event, EventKind, File, Result, Value};
+use crate::{Approval, Decision, Error, ErrorKind, Event, EventKind, File, Result, UnknownCall, Value};
 
 const MAX_ID_BYTES: usize = 100;
 /// Long enough to outlast a process that only looks at a claim, or is just dying.
@@ -36,6 +37,8 @@ const CLAIM_PATIENCE: Duration = Duration::from_secs(1);
 #[derive(Clone)]
 pub struct Journal {
     store: Arc<dyn Store>,
+    /// The run that this value took over, and when.
+    epoch: Option<(Arc<str>, i64)>,
     is_winding_down: Arc<AtomicBool>,
 }
 
@@ -43,7 +46,7 @@ impl Journal {
     /// Opens the SQLite file at `location`, making it if need be, readable by this user only; or connects to
     /// the database at a `postgresql://` URL. These need the features `journal` and `postgres`.
     pub fn open(location: impl AsRef<Path>) -> Result<Self> {
-        Ok(Self { store: location::open(location.as_ref())?, is_winding_down: Arc::default() })
+        Ok(Self { store: location::open(location.as_ref())?, epoch: None, is_winding_down: Arc::default() })
     }
 
     /// All runs, the most recently active first.
@@ -63,7 +66,7 @@ impl Journal {
 
     /// The run `id`.
     pub async fn run(&self, id: &str) -> Result<RunInfo> {
-        self.with_liveness(self.stored_run(id).await?.ok_or_else(|| no_such_run(id))?).await
+        self.with_liveness(self.find(id).await?.ok_or_else(|| no_such_run(id))?).await
     }
 
     /// The run's events from number `from` on; the first has the number 0. Streamed text and printed output
@@ -89,10 +92,16 @@ impl Journal {
         files.into_iter().map(|(name, data)| File::shared(name, data)).collect()
     }
 
+    /// The calls of the run's last turn whose outcome a crash left unknown, as far as a resumed run found them.
+    pub async fn unknown_calls(&self, id: &str) -> Result<Vec<UnknownCall>> {
+        let found = self.store.entries(id, &format!("turn/{}/unknown/", self.run(id).await?.turns)).await?;
+        found.iter().map(|(_, call)| decode(call)).collect()
+    }
+
     /// The approvals that the run waits for.
     pub async fn approvals(&self, id: &str) -> Result<Vec<Approval>> {
         let RunInfo { turns: turn, status, .. } = self.run(id).await?;
-        if status.has_answer() {
+        if status.has_answer() || self.entry::<bool>(id, queue::CANCELLED).await?.is_some() {
             return Ok(Vec::new());
         }
         let decided = self.store.entries(id, &format!("turn/{turn}/decision/")).await?;
@@ -143,9 +152,10 @@ impl Journal {
     }
 
     async fn claim(&self, id: &str) -> Result<Box<dyn Claim>> {
+        let epoch = self.epoch.as_ref().filter(|(run, _)| **run == *id).map(|(_, epoch)| *epoch);
         let start = Instant::now();
         loop {
-            match self.store.claim(id).await? {
+            match self.store.claim(id, epoch).await? {
                 Some(claim) => return Ok(claim),
                 None if start.elapsed() > CLAIM_PATIENCE => return Err(store::claimed(id)),
                 None => tokio::time::sleep(CLAIM_PATIENCE / 50).await,
@@ -185,24 +195,6 @@ impl Journal {
     /// What the command keeps with a run so that it can build the same agent again. It must hold no key.
     pub async fn setup(&self, id: &str) -> Result<Option<crate::Json>> {
         self.entry(id, "setup").await
-    }
-
-    /// The run `id`, if there is one.
-    pub async fn find(&self, id: &str) -> Result<Option<RunInfo>> {
-        check_id(id)?;
-        self.stored_run(id).await
-    }
-
-    /// Takes the run from whoever drives it in PostgreSQL, who can then write nothing and start no tool.
-    /// Returns false, and does nothing, if the run was already taken at a later `epoch`.
-    pub async fn revoke(&self, id: &str, epoch: i64) -> Result<bool> {
-        check_id(id)?;
-        self.store.revoke(id, epoch).await
-    }
-
-    /// Stops the runs that record through this value or its clones before their next step, to be resumed elsewhere.
-    pub fn wind_down(&self) {
-        self.is_winding_down.store(true, Ordering::Relaxed);
     }
 }
 

@@ -31,6 +31,8 @@ pub struct RunInfo {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Status {
+    /// It waits for a worker of a cluster.
+    Queued,
     /// A process is driving it.
     Running,
     /// That process died, or handed it on.
@@ -65,6 +67,10 @@ impl RunInfo {
 }
 
 impl Status {
+    pub(super) fn is_over(self) -> bool {
+        !matches!(self, Self::Queued | Self::Running | Self::Interrupted | Self::Paused)
+    }
+
     pub(super) fn has_answer(self) -> bool {
         matches!(self, Self::Answered | Self::OutOfSteps)
     }

@@ -8,12 +8,16 @@ use crate::{BoxFuture, Error, ErrorKind, Result};
 pub(super) const FORMAT: u32 = 1;
 
 pub(super) trait Store: Send + Sync {
-    /// The sole right to write the run `id`, which need not exist yet, unless somebody has it.
-    fn claim<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>>;
+    /// The sole right to write the run `id`, which need not exist yet. There is none to be had while somebody
+    /// has it, or if the run is no longer at `epoch`.
+    fn claim<'a>(&'a self, id: &'a str, epoch: Option<i64>) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>>;
 
-    /// Voids the claim on the run, where the store can. If a later `epoch` came first, does nothing and says no.
-    fn revoke<'a>(&'a self, _id: &'a str, _epoch: i64) -> BoxFuture<'a, Result<bool>> {
-        Box::pin(async { Ok(true) })
+    /// Voids the claim on the run, and moves it to `epoch` or else the next, which is returned.
+    /// Does nothing if the run is at a later one.
+    fn revoke<'a>(&'a self, _id: &'a str, _epoch: Option<i64>) -> BoxFuture<'a, Result<Option<i64>>> {
+        Box::pin(async {
+            Err(Error::config("a cluster keeps its journal in PostgreSQL: give a postgresql:// URL"))
+        })
     }
 
     /// Whether a live process has claimed the run.
@@ -59,6 +63,13 @@ pub(super) fn claimed(id: &str) -> Error {
     Error::new(
         ErrorKind::Journal,
         format!("the run {id:?} is being driven elsewhere: wait for that to end, or stop it"),
+    )
+}
+
+pub(super) fn lost(id: &str) -> Error {
+    Error::new(
+        ErrorKind::Journal,
+        format!("another process has taken over the run {id:?}, so this one stops"),
     )
 }
 

@@ -10,10 +10,10 @@ use smolith_core::text::head;
 
 use super::recorder::{Mode, Pending, Recorder, encode};
 use super::store::Batch;
-use super::{Journal, RunInfo, Status, check_id, no_such_run};
+use super::{Journal, RunInfo, Status, check_id, no_such_run, queue};
 use crate::{Ending, Error, ErrorKind, Memory, Result, Spent, Value};
 
-const TASK_BYTES: usize = 200;
+pub(super) const TASK_BYTES: usize = 200;
 
 impl Recorder {
     /// Claims the run `id`, which may be new.
@@ -42,16 +42,15 @@ impl Recorder {
             return Ok(None);
         }
         if is_unfinished {
-            return Err(Error::config(format!(
-                "the run {:?} is unfinished: resume it, or use another id",
-                self.id
-            )));
+            return Err(unfinished(&self.id));
         }
         self.journal.entry(&self.id, "memory/end").await
     }
 
     pub fn begin_turn(&mut self, style: Style, task: &Assignment, memory: &Memory) {
         self.turn += 1;
+        self.put(queue::ORDER.to_owned(), None);
+        self.put(queue::CANCELLED.to_owned(), None);
         self.note("agent", &kind(style));
         if self.turn == 1 && memory.steps().len() > 0 {
             self.put("memory/first".to_owned(), Some(encode(memory)));
@@ -75,6 +74,7 @@ impl Recorder {
             )));
         }
         self.pending.get_mut().info.status = Status::Running;
+        self.put(queue::CANCELLED.to_owned(), None);
         Ok((task, self.journal.entry(&self.id, "memory/start").await?.unwrap_or_default()))
     }
 
@@ -133,6 +133,10 @@ fn kind(style: Style) -> &'static str {
         Style::Code => "code",
         Style::ToolCalling => "tool_calling",
     }
+}
+
+pub(super) fn unfinished(id: &str) -> Error {
+    Error::config(format!("the run {id:?} is unfinished: resume it, or use another id"))
 }
 
 fn handed_on() -> Error {

@@ -4,7 +4,7 @@ use smolith::journal::Status;
 use smolith::{ErrorKind, Journal};
 
 use crate::stores::{Place, Server, free_port};
-use crate::world::{Build, World, assert_has, until_status};
+use crate::world::{Build, World, assert_has, run, until_status};
 
 #[tokio::test]
 async fn a_process_that_lost_its_run_writes_nothing_and_starts_no_tool() {
@@ -13,7 +13,7 @@ async fn a_process_that_lost_its_run_writes_nothing_and_starts_no_tool() {
     let steps = ["try:\n    send('slow')\nexcept Exception:\n    pass\nsend('b')", "final_answer(1)"];
     let lost = frozen.start_slow(&frozen.coder(&steps).on(&place.open())).await;
 
-    assert!(journal.revoke("r", 2).await.unwrap());
+    let journal = journal.take_over("r", Some(2)).await.unwrap();
     let outcome = fresh.coder(&steps).on(&journal).resume("r").await.unwrap();
     assert_eq!((outcome.unknown_calls().len(), fresh.effects()), (1, vec!["send b".to_owned()]));
     let before = (journal.run("r").await.unwrap(), journal.events("r", 0).await.unwrap());
@@ -28,12 +28,18 @@ async fn a_process_that_lost_its_run_writes_nothing_and_starts_no_tool() {
 async fn an_earlier_epoch_cannot_take_a_run_back() {
     let Some(place) = Place::database() else { return };
     let (journal, world) = (place.open(), World::default());
-    assert!(journal.revoke("r", 3).await.unwrap());
-    assert_eq!(journal.runs().await.unwrap(), []);
-    let running = world.start_slow(&world.sender(&["slow"]).on(&journal)).await;
-    assert!(!place.open().revoke("r", 2).await.unwrap());
+    journal.enqueue("r", "sender", "Go.", &"Go.".into()).await.unwrap();
+    let frozen = journal.take_over("r", Some(2)).await.unwrap();
+    let running =
+        world.start_slow(&world.sender(&["slow"]).on(&journal.take_over("r", Some(3)).await.unwrap())).await;
+    assert_eq!(journal.queued("r").await.unwrap(), Some(("sender".to_owned(), None)));
+    assert_has(place.open().take_over("r", Some(2)).await.unwrap_err(), "has taken over");
     *world.is_slow.lock() = false;
     running.await.unwrap().unwrap();
+
+    // It read its order before it froze, and must not carry that out as a second turn.
+    assert_eq!(run(&world.sender(&["slow"]).on(&frozen)).await.unwrap_err().kind(), ErrorKind::Journal);
+    assert_eq!(journal.run("r").await.unwrap().turns, 1);
 }
 
 #[tokio::test]

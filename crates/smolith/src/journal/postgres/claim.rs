@@ -8,8 +8,8 @@ use tokio_postgres::types::Type;
 
 use super::pool::patiently;
 use super::{Link, on_own_thread, runtime, statements};
-use crate::journal::store::{Batch, Claim};
-use crate::{BoxFuture, Error, ErrorKind, Result};
+use crate::journal::store::{Batch, Claim, lost};
+use crate::{BoxFuture, Result};
 
 struct PostgresClaim {
     holder: Arc<Holder>,
@@ -23,13 +23,17 @@ struct Holder {
     token: i64,
 }
 
-pub(super) async fn take(link: Arc<Link>, id: String) -> Result<Option<Box<dyn Claim>>> {
+pub(super) async fn take(link: Arc<Link>, id: String, epoch: Option<i64>) -> Result<Option<Box<dyn Claim>>> {
     let token = uuid::Uuid::new_v4().as_u64_pair().0.cast_signed();
     let holder = Arc::new(Holder { link: link.clone(), id, token });
     let claim = PostgresClaim { holder: holder.clone(), writes: 0.into(), process: std::process::id() };
     link.presence.add(token);
     patiently(|| link.presence.show(&link.pool)).await?;
-    let rows = link.pool.query(statements::CLAIM, &[(&holder.id, Type::TEXT), (&token, Type::INT8)]).await?;
+    let (id, token) = (&holder.id, &token);
+    let rows = link
+        .pool
+        .query(statements::CLAIM, &[(id, Type::TEXT), (token, Type::INT8), (&epoch, Type::INT8)])
+        .await?;
     Ok((!rows.is_empty()).then(|| Box::new(claim) as _))
 }
 
@@ -91,11 +95,7 @@ impl Holder {
                 ],
             )
             .await?;
-        if written.is_empty() {
-            let message = format!("another process has taken over the run {:?}, so this one stops", self.id);
-            return Err(Error::new(ErrorKind::Journal, message));
-        }
-        Ok(())
+        if written.is_empty() { Err(lost(&self.id)) } else { Ok(()) }
     }
 
     /// Tried only once: if the database is away, so is the lock.

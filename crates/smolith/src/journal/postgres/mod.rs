@@ -128,17 +128,17 @@ async fn prepare(pool: &Pool) -> Result<i64> {
 }
 
 impl Store for Postgres {
-    fn claim<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>> {
+    fn claim<'a>(&'a self, id: &'a str, epoch: Option<i64>) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>> {
         let id = id.to_owned();
-        Box::pin(self.with(|link| claim::take(link, id)))
+        Box::pin(self.with(move |link| claim::take(link, id, epoch)))
     }
 
-    fn revoke<'a>(&'a self, id: &'a str, epoch: i64) -> BoxFuture<'a, Result<bool>> {
+    fn revoke<'a>(&'a self, id: &'a str, epoch: Option<i64>) -> BoxFuture<'a, Result<Option<i64>>> {
         let id = id.to_owned();
         Box::pin(self.with(move |link| async move {
             let rows =
                 link.pool.query(statements::REVOKE, &[(&id, Type::TEXT), (&epoch, Type::INT8)]).await?;
-            Ok(!rows.is_empty())
+            rows.first().map(|row| column(row, 0)).transpose()
         }))
     }
 

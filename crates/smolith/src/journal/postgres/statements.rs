@@ -22,18 +22,19 @@ pub(super) const HAS_TABLES: &str = "SELECT WHERE to_regclass('smolith_format') 
 pub(super) const VERSION: &str = "SELECT max(version) FROM smolith_format";
 
 pub(super) const CLAIM: &str = "
-    INSERT INTO smolith_runs AS run (id, holder) VALUES ($1, $2)
+    INSERT INTO smolith_runs AS run (id, holder)
+    SELECT $1, $2 WHERE $3 IS NULL OR EXISTS (SELECT FROM smolith_runs WHERE id = $1)
     ON CONFLICT (id) DO UPDATE SET holder = $2, writes = 0
-    WHERE run.holder IS NULL OR run.holder = $2 OR pg_try_advisory_xact_lock_shared(run.holder)
+    WHERE run.epoch = coalesce($3, run.epoch)
+    AND (run.holder IS NULL OR run.holder = $2 OR pg_try_advisory_xact_lock_shared(run.holder))
     RETURNING id";
 
 pub(super) const IS_CLAIMED: &str = "
     SELECT NOT pg_try_advisory_xact_lock_shared(holder) FROM smolith_runs WHERE id = $1 AND holder IS NOT NULL";
 
 pub(super) const REVOKE: &str = "
-    INSERT INTO smolith_runs AS run (id, epoch) VALUES ($1, $2)
-    ON CONFLICT (id) DO UPDATE SET holder = NULL, epoch = $2 WHERE run.epoch <= $2
-    RETURNING id";
+    UPDATE smolith_runs SET holder = NULL, epoch = coalesce($2, epoch + 1)
+    WHERE id = $1 AND epoch <= coalesce($2, epoch) RETURNING epoch";
 
 pub(super) const RELEASE: &str = "
     WITH unused AS (DELETE FROM smolith_runs WHERE id = $1 AND holder = $2 AND summary IS NULL)

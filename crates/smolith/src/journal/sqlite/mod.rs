@@ -58,7 +58,7 @@ impl Sqlite {
 }
 
 impl Store for Sqlite {
-    fn claim<'a>(&'a self, id: &'a str) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>> {
+    fn claim<'a>(&'a self, id: &'a str, _: Option<i64>) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>> {
         Box::pin(async move {
             let lock = RunLock::take(&self.locks, id).map_err(|error| unusable(&self.locks, &error))?;
             Ok(lock.map(|lock| {

@@ -1,0 +1,48 @@
+"""The arguments of `run`, on their way from a client through the journal to a worker."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+from .. import _media
+from .._output_types import schema_for
+from .._values import Values
+
+_MAX_FILES_MB = 512
+
+
+def pack(task: str, images: Any, additional_args: Any, max_steps: int | None, files: Any, output_type: Any) -> Any:
+    if not isinstance(task, str):
+        raise TypeError(f"The task must be a string, not {type(task).__name__}. Pass data in `additional_args`.")
+    paths = [Path(path).expanduser() for path in ([files] if isinstance(files, str | os.PathLike) else files or ())]
+    if len({path.name for path in paths}) < len(paths):
+        raise ValueError("Two files have the same name: rename one.")
+    if sum(path.stat().st_size for path in paths) > _MAX_FILES_MB << 20:
+        raise ValueError(f"The files are over {_MAX_FILES_MB} MB: put them where the workers' executors can read them.")
+    for name, value in (additional_args or {}).items():
+        try:
+            Values().load(Values().dump(value))
+        except ValueError:
+            remedy = "pass plain data, arrays, data frames or files"
+            raise ValueError(f"`{name}` holds an object that exists only in this process: {remedy}.") from None
+    order = {
+        "task": task,
+        "images": [_media.to_wire(image) for image in images or ()],
+        "additional_args": dict(additional_args or {}),
+        "max_steps": max_steps,
+        "files": {path.name: path.read_bytes() for path in paths},
+        "output_type": None if output_type is None else schema_for(output_type),
+    }
+    return Values().dump(order)
+
+
+def unpack(packed: Any, folder: str) -> dict[str, Any]:
+    """The keyword arguments of `run`. The files are written into `folder`."""
+    order = Values().load(packed)
+    files = {Path(folder, Path(name).name): content for name, content in order["files"].items()}
+    for path, content in files.items():
+        path.write_bytes(content)
+    images = [f"data:{image['mime']};base64,{image['data']}" for image in order["images"]]
+    return {**order, "files": list(files), "images": images or None}
