@@ -39,7 +39,7 @@ class RunInfo:
 
 
 class Journal:
-    """A database of runs, which many agents and processes can share: a file, made if need be, or a postgresql:// URL."""
+    """A database of runs that agents and processes can share: a file, made if need be, or a postgresql:// URL."""
 
     def __init__(self, location: str | os.PathLike[str]) -> None:
         location = os.fspath(location)

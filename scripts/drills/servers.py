@@ -54,6 +54,7 @@ class Postgres:
         self._script = subprocess.Popen(command, text=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         if not (folder := self._script.stdout.readline().strip()):
             raise (NotInstalled if self._script.wait() == 77 else RuntimeError)("PostgreSQL cannot be started")
+        self.pid = int(Path(folder, "data/postmaster.pid").read_text().split()[0])
         tls = f"hostaddr=127.0.0.1&sslmode=verify-full&sslrootcert={folder}/server.crt"
         self.url = f"postgresql://smolith:open-sesame@localhost:{port}/postgres?{tls}"
         return self
