@@ -52,11 +52,13 @@ async function work({ settings, state, box, signal }) {
   pyodide.setStdin({ read });
   pyodide.setStdout({ write: (bytes) => Deno.stdout.writeSync(bytes) });
   pyodide.setInterruptBuffer(signal);
-  try {
-    pyodide.runPython(`exec(__import__('sys').stdin.buffer.read(${settings.programSize}))`);
-  } catch (error) {
-    postMessage(error.status ?? 1);
-  }
+  // Pyodide's own `os._exit` loses its status on the way out of an asynchronous call.
+  pyodide.pyimport("os")._exit = (status) => {
+    postMessage(status);
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0);
+  };
+  // Only under an asynchronous entry can `asyncio.run` wait.
+  await pyodide.runPythonAsync(`exec(__import__('sys').stdin.buffer.read(${settings.programSize}))`);
 }
 
 async function listen(settings) {

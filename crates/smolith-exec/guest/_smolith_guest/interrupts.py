@@ -8,6 +8,7 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 import _thread
 import sys
+import time
 
 from . import channel
 from .steps import STEP
@@ -74,6 +75,19 @@ def stop_other_threads() -> None:
             import ctypes
 
             ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
+
+
+def slice_sleep() -> None:
+    """Pyodide notices a signal only between sleeps."""
+    whole = time.sleep
+
+    def sleep(seconds: float) -> None:
+        end = time.monotonic() + seconds
+        whole(min(seconds, 0.02))
+        while (left := end - time.monotonic()) > 0:
+            whole(min(left, 0.02))
+
+    time.sleep = sleep  # type: ignore[assignment]
 
 
 def _on_signal(number: int, top: FrameType | None) -> None:

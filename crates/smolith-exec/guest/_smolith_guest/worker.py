@@ -30,6 +30,8 @@ LEFTOVERS = ("_", "_printed")
 def main() -> None:
     """Serves the host on standard input and output."""
     confine.prepare()
+    if sys.platform == "emscripten":
+        interrupts.slice_sleep()
     serve(os.dup(0), os.dup(1), None)
 
 

@@ -50,6 +50,7 @@ async fn steps(sandbox: &mut Sandbox) {
     assert_eq!(first.variables, ["total", "twice"]);
     assert_eq!(sandbox.value("twice(total)").await, "6");
     sandbox.fails("twice(None)", "line 2, in twice\n    def twice(n): return 2 * n\nTypeError").await;
+    assert_eq!(sandbox.value("import asyncio\nasyncio.run(asyncio.sleep(0.001, 5))").await, "5");
     sandbox.fails("import yaml", "not allowed").await;
     let last = sandbox.run("final_answer({'n': total})\nprint('never')").await;
     assert_eq!(
@@ -88,7 +89,7 @@ async fn files(sandbox: &mut Sandbox) {
 }
 
 async fn cancellation(sandbox: &mut Sandbox) {
-    for code in ["hang(1)", "ring(1)\nwhile True: pass"] {
+    for code in ["hang(1)", "ring(1)\nwhile True: pass", "import time\nring(1)\ntime.sleep(999)"] {
         sandbox.cancel(code).await;
         assert_eq!(sandbox.value("total").await, "3");
     }
