@@ -51,7 +51,6 @@ if TYPE_CHECKING:
     from .mcp_client import *
     from .memory import *
     from .models import *
-    from .models._local import LocalModel as LocalModel
     from .monitoring import *
     from .remote_executors import *
     from .serving import *

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import warnings
 from typing import Any
 
 _ANSI = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
@@ -50,3 +51,12 @@ class Console:
 def _paint(item: object) -> str:
     code = _ANSI.get(item.style) if isinstance(item, Styled) else None
     return f"\x1b[{code}m{item}\x1b[0m" if code else str(item)
+
+
+def warn(text: str) -> None:
+    """Warns the user, pointing at their own line that called this package."""
+    frame: Any = sys._getframe()
+    level = 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("smolith."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(str(Styled(text)), stacklevel=level)

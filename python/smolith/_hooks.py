@@ -38,7 +38,7 @@ class Hooks(Requests):
             "check": bool(agent.final_answer_checks) or self._run.output_type is not None,
             "conclude": overrides(agent, "provide_final_answer"),
             "history": overrides(agent, "write_memory_to_messages"),
-            "take_step": overrides(agent, "step") or overrides(agent, "_step_stream"),
+            "take_step": any(overrides(agent, name) for name in ("step", "_step_stream", "process_tool_calls")),
         }
 
     def may_block(self, kind: str, payload: Any) -> bool:

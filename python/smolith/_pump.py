@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import atexit
 from collections.abc import AsyncGenerator, Generator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native, _scope, _threads
 from ._errors import interrupted
@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 News = tuple[str, Any]
 
 atexit.register(_native.shut_down)
+
+
+class HeldRequest(NamedTuple):
+    """A request that goes out with the news, for whoever reads them to answer."""
+
+    ticket: _native.Ticket
+    payload: Any
 
 
 class Server:
@@ -64,7 +71,9 @@ class Pump:
             while True:
                 letters = self._job.wait()
                 for kind, ticket, payload in letters:
-                    if ticket is not None:
+                    if ticket is not None and kind == "held":
+                        yield "item", HeldRequest(ticket, payload)
+                    elif ticket is not None:
                         is_alone = not self._serving and sum(each[1] is not None for each in letters) == 1
                         self._start_blocking(kind, ticket, payload, Scope(home), is_alone)
                     elif self._is_over(kind, payload):

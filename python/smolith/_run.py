@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _blueprint, _desk, _native, _pump, _scope, _seat
-from ._console import Styled
+from ._console import Styled, warn
 from ._errors import AgentError, interrupted
 from ._hooks import Hooks
 from ._requests import commission
@@ -247,5 +247,7 @@ class Run:
         read = self.answer_reader(outcome.answer(), self.summary["ending"] == "out_of_steps")
         final = self.scribe.final or FinalAnswerStep(handle_agent_output_types(read()))
         self.answer = final.output
+        if isinstance(self.answer, str) and self.answer in self.files and self.commission is None:
+            warn(f"The answer names a file in the sandbox's workspace. Its bytes are in agent.files[{self.answer!r}].")
         self.agent.logger.log(Styled(("Final answer: ", outcome.answer()), "green"))
         return [final]

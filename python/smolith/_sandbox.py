@@ -5,12 +5,12 @@ from __future__ import annotations
 import atexit
 import copy
 import os
-import warnings
 import weakref
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 from . import _native, _scope
+from ._console import warn
 from ._executor import DEFAULT_MAX_LEN_OUTPUT, CodeOutput, InterpreterError, PythonExecutor
 from ._pump import Pump, Server
 from ._toolbox import Toolbox
@@ -119,7 +119,7 @@ class SandboxExecutor(PythonExecutor):
         job = self._sandbox.run(code, specs, self.additional_authorized_imports)
         pump = Pump(job, _ToolServer(Toolbox({**self.additional_functions, **self._tools}, self._values)))
         for _, warning in pump.news():
-            warnings.warn(warning, stacklevel=3)
+            warn(warning)
         value, printed, is_final, failure = pump.result
         logs = truncate_content(printed, self.max_print_outputs_length)
         if failure is not None:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import sys
 import time
-import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ._console import Styled
+from ._console import Styled, warn
 from ._results import ActionOutput, ToolOutput
 from ._step_wire import CODE_TOOL, from_wire
 from .agent_types import handle_agent_output_types
@@ -186,7 +184,7 @@ class Scribe:
         self._logger.log(Styled(f"Asking the model again: {event['reason']}", "yellow"))
 
     def _on_warning(self, event: dict[str, Any]) -> None:
-        warnings.warn(str(Styled(event["text"])), stacklevel=_caller_level())
+        warn(event["text"])
 
     def _on_code(self, event: dict[str, Any]) -> list[Any]:
         # One of its threads would hold up the others' calls if its own ran on the caller's thread.
@@ -215,12 +213,3 @@ def _merged(own: ActionStep, judged: ActionStep) -> ActionStep:
     decided = {name: vars(judged)[name] for name in ("timing", "is_final_answer", "_record", "_revision")}
     vars(own).update(decided, error=own.error or judged.error, _images=tuple(own.observations_images or ()))
     return own
-
-
-def _caller_level() -> int:
-    """The `stacklevel` of the first frame outside this package."""
-    frame: Any = sys._getframe(1)
-    level = 1
-    while frame is not None and frame.f_globals.get("__name__", "").startswith("smolith."):
-        frame, level = frame.f_back, level + 1
-    return level

@@ -1,15 +1,19 @@
-"""One step, for a caller that runs the loop itself or for a subclass that wraps each step."""
+"""One step, for a caller that runs the loop itself or for a subclass that wraps each step or its calls."""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING, Any
 
 from . import _desk, _turns
-from ._pump import Pump
+from ._errors import AgentParsingError
+from ._pump import HeldRequest, Pump
+from ._results import ActionOutput, ToolOutput
 from ._run import Run
 from .memory import ActionStep
+from .models import ChatMessage, parse_json_if_needed
+from .models._wire import reply_from_wire, reply_to_wire
 
 if TYPE_CHECKING:
     from ._agent import MultiStepAgent
@@ -17,6 +21,12 @@ if TYPE_CHECKING:
 
 def take(agent: MultiStepAgent, step: ActionStep) -> Generator[Any, None, None]:
     """Fills in `step`, streaming what happens. Raises the step's error, if it has one."""
+    with contextlib.closing(_native_step(agent, step)) as items:
+        for item in items:
+            yield from _HeldCalls(item, items).process(agent, step) if isinstance(item, HeldRequest) else [item]
+
+
+def _native_step(agent: MultiStepAgent, step: ActionStep) -> Generator[Any, None, None]:
     run = _desk.active.get().get(id(agent))
     if run is not None and run.is_open and run.hooks.step_line is not None:
         pump = Pump(run.hooks.step_line.step(run.scribe.edits()), run.hooks)
@@ -36,3 +46,39 @@ def take(agent: MultiStepAgent, step: ActionStep) -> Generator[Any, None, None]:
     if taken.error is not None:
         raise taken.error
     yield from last
+
+
+class _HeldCalls:
+    """A step that waits between the model's reply and its calls, for an overridden `process_tool_calls`."""
+
+    def __init__(self, request: HeldRequest, rest: Iterator[Any]) -> None:
+        self._request, self._rest = request, rest
+        self._is_released = False
+
+    def process(self, agent: Any, step: ActionStep) -> Iterator[Any]:
+        reply = self._request.payload
+        message = reply_from_wire(reply["message"], reply["usage"])
+        for call in message.tool_calls or []:
+            call.function.arguments = parse_json_if_needed(call.function.arguments)
+        vars(step).update(model_output_message=message, model_output=message.content, token_usage=message.token_usage)
+        vars(step)["_held_calls"] = self
+        answer = None
+        try:
+            for item in agent.process_tool_calls(message, step):
+                answer = item if isinstance(item, ToolOutput) and item.is_final_answer else answer
+                yield item
+        finally:
+            del vars(step)["_held_calls"]
+        if not self._is_released:
+            # The subclass made the calls itself, so the loop must make none.
+            own = dict(vars(step))
+            with contextlib.suppress(AgentParsingError):
+                list(self.release(ChatMessage(message.role)))
+            vars(step).update(own)
+        yield ActionOutput(answer and answer.output, answer is not None)
+
+    def release(self, message: ChatMessage) -> Iterator[Any]:
+        """Has the loop make the calls that `message` now holds."""
+        self._is_released = True
+        self._request.ticket.answer({**self._request.payload, "message": reply_to_wire(message)})
+        yield from (item for item in self._rest if not isinstance(item, ActionOutput))

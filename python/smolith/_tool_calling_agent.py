@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from . import _native, _scope
@@ -10,10 +11,12 @@ from ._blueprint import overrides
 from ._errors import AgentToolExecutionError
 from ._media import is_image
 from ._prompts import PromptTemplates
+from ._results import ToolOutput
 from ._toolbox import Toolbox
 from ._values import Values
 from .agent_types import AgentAudio, handle_agent_output_types
-from .models import Model
+from .memory import ActionStep, ToolCall
+from .models import ChatMessage, Model, parse_json_if_needed
 from .tools import Tool
 
 
@@ -43,6 +46,21 @@ class ToolCallingAgent(MultiStepAgent):
     def tools_and_managed_agents(self) -> list[Any]:
         return [*self.tools.values(), *self.managed_agents.values()]
 
+    def process_tool_calls(self, chat_message: ChatMessage, memory_step: ActionStep) -> Iterator[ToolCall | ToolOutput]:
+        """Makes the calls in a reply, notes them on the step, and yields each call and its result."""
+        if (held := getattr(memory_step, "_held_calls", None)) is not None:
+            yield from held.release(chat_message)
+            return
+        calls = [
+            ToolCall(each.function.name, each.function.arguments, each.id) for each in chat_message.tool_calls or []
+        ]
+        memory_step.tool_calls = calls
+        yield from calls
+        for call in calls:
+            output = self.execute_tool_call(call.name, parse_json_if_needed(call.arguments))
+            memory_step.observations = "\n".join(filter(None, [memory_step.observations, str(output)]))
+            yield ToolOutput(call.id, output, call.name == "final_answer", str(output), call)
+
     def execute_tool_call(self, tool_name: str, arguments: dict[str, Any] | str) -> Any:
         """Calls a tool or a managed agent. An argument that names something in `state` stands for it."""
         known = {**self.tools, **self.managed_agents}
@@ -56,7 +74,8 @@ class ToolCallingAgent(MultiStepAgent):
             raise AgentToolExecutionError(f"{tool_name} failed: {type(error).__name__}: {error}") from error
 
     def _own_settings(self) -> dict[str, Any]:
-        return {"writes_code": False, "max_parallel_calls": self.max_tool_threads}
+        holds_calls = overrides(self, "process_tool_calls")
+        return {"writes_code": False, "max_parallel_calls": self.max_tool_threads, "holds_calls": holds_calls}
 
     def _calls_tools_itself(self) -> bool:
         return overrides(self, "execute_tool_call")

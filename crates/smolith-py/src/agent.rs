@@ -14,7 +14,7 @@ use crate::executor::PythonExecutor;
 use crate::job::Job;
 use crate::journal::Journal;
 use crate::json::{self, Plain};
-use crate::model::{NativeModel, PythonModel};
+use crate::model::{HeldModel, NativeModel, PythonModel};
 use crate::port::Port;
 use crate::runtime::Owned;
 use crate::sandbox::Sandbox;
@@ -52,6 +52,8 @@ struct Settings {
     stream_outputs: bool,
     approve_code: Option<bool>,
     code_in_json: Option<bool>,
+    /// Python wants each reply before its calls are made.
+    holds_calls: Option<bool>,
     has_approver: bool,
     budget: Option<Limits>,
     /// Many conversations will use the agent at once, each with a sandbox of its own.
@@ -171,10 +173,13 @@ impl Agent {
     ) -> PyResult<Self> {
         let (settings, port) = (json::from_py::<Settings>(settings)?, Port::new());
         let is_shared = settings.is_shared;
-        let model = match model {
+        let mut model = match model {
             Some(model) => model.0.clone(),
             None => Arc::new(PythonModel::new(port.clone(), settings.model_id.clone(), !is_shared)),
         };
+        if settings.holds_calls == Some(true) && !is_shared {
+            model = Arc::new(HeldModel { port: port.clone(), model });
+        }
         let executor = (settings.writes_code && sandbox.is_none()).then(|| PythonExecutor::new(port.clone()));
         let mut builder = settings.builder(model, &native_tools, &port);
         builder = with(builder, sandbox, |builder, sandbox| builder.launcher(sandbox.launcher(is_shared)));

@@ -96,9 +96,13 @@ impl Hooks for PythonHooks {
             loop {
                 tokio::select! {
                     step = &mut step => return step.map(Some),
-                    Some(StepRequest { edits, port, taken }) = requested.recv() => {
+                    Some(StepRequest { edits, port, mut taken }) = requested.recv() => {
                         lock(&self.shown).apply(edits, stepper.memory());
-                        let _ = taken.send(DETOUR.scope(port, stepper.step()).await);
+                        tokio::select! {
+                            result = DETOUR.scope(port, stepper.step()) => drop(taken.send(result)),
+                            // The override gave the step up, with an exception for one.
+                            () = taken.closed() => {}
+                        }
                     }
                 }
             }

@@ -22,6 +22,8 @@ type Letters = Vec<(&'static str, Option<Ticket>, Py<PyAny>)>;
 pub struct Job {
     port: Port,
     handle: Handle,
+    /// Tells whether `handle` is still good: a daemon thread may wait on through the exit.
+    shutdowns: u32,
     work: Owned<Mutex<Work>>,
     stop: Option<Cancel>,
 }
@@ -64,6 +66,7 @@ impl Job {
         Ok(Self {
             port,
             handle: runtime::handle()?,
+            shutdowns: *runtime::shutdowns(),
             work: Owned::new(Mutex::new(Work::Here(Box::pin(work)))),
             stop: None,
         })
@@ -83,8 +86,9 @@ impl Job {
         let started = Instant::now();
         loop {
             if mailbox.sleep(SIGNAL_INTERVAL) {
-                let mut work = lock(&self.work);
+                let (shutdowns, mut work) = (runtime::shutdowns(), lock(&self.work));
                 if let Work::Here(future) = &mut *work
+                    && *shutdowns == self.shutdowns
                     && future.as_mut().poll(&mut Context::from_waker(&waker)).is_ready()
                 {
                     *work = Work::Over;

@@ -7,6 +7,7 @@ use pyo3::prelude::*;
 
 mod agent;
 mod api_model;
+mod command;
 mod conversation;
 mod errors;
 mod executor;
@@ -41,6 +42,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     value::register(module)?;
     web::register(module)?;
     agent::register(module)?;
+    command::register(module)?;
     conversation::register(module)?;
     journal::register(module)?;
     local_model::register(module)?;

@@ -132,6 +132,36 @@ impl Model for PythonModel {
     }
 }
 
+/// A model whose replies with tool calls wait until Python has seen, and perhaps changed, them.
+pub struct HeldModel {
+    pub port: Port,
+    pub model: Arc<dyn Model>,
+}
+
+impl Model for HeldModel {
+    fn id(&self) -> &str {
+        self.model.id()
+    }
+
+    fn provider(&self) -> &str {
+        self.model.provider()
+    }
+
+    fn generate<'a>(
+        &'a self,
+        request: &'a Request,
+        progress: OnProgress<'a>,
+    ) -> BoxFuture<'a, Result<Reply>> {
+        Box::pin(async move {
+            let reply = self.model.generate(request, progress).await?;
+            if request.expect != Expect::ToolCalls || reply.message.tool_calls().next().is_none() {
+                return Ok(reply);
+            }
+            self.port.ask("held", Plain(reply), json::from_py).await
+        })
+    }
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<NativeModel>()
 }

@@ -3,7 +3,7 @@
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use pyo3::prelude::*;
@@ -19,6 +19,8 @@ const MAX_WORKERS: usize = 4;
 struct Process {
     id: u32,
     runtime: Mutex<Option<Runtime>>,
+    /// How many runtimes have been shut down. A job holds it for reading while it is polled.
+    shutdowns: RwLock<u32>,
     /// Jobs with news for an event loop.
     rung: Mutex<Vec<u64>>,
     bell: Condvar,
@@ -55,6 +57,11 @@ pub fn handle() -> PyResult<Handle> {
         }
     };
     Ok(slot.insert(runtime).handle().clone())
+}
+
+/// How many runtimes have been shut down. No other is while the guard lives.
+pub fn shutdowns() -> RwLockReadGuard<'static, u32> {
+    process().shutdowns.read().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Runs `work` on this thread, detached from the interpreter. Ctrl-C drops it.
@@ -133,7 +140,10 @@ fn rung_jobs(py: Python<'_>) -> Vec<u64> {
 fn shut_down(py: Python<'_>) {
     let runtime = lock(&process().runtime).take();
     if let Some(runtime) = runtime {
-        py.detach(|| runtime.shutdown_timeout(EXIT_GRACE));
+        py.detach(|| {
+            *process().shutdowns.write().unwrap_or_else(PoisonError::into_inner) += 1;
+            runtime.shutdown_timeout(EXIT_GRACE);
+        });
     }
 }
 

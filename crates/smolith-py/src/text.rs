@@ -5,8 +5,10 @@ use smolith::ToolSpec;
 use smolith_core::prompts::{self, Templates};
 use smolith_core::reply;
 use smolith_core::settings::Style;
+use smolith_core::toolbox::Toolbox;
 
-use crate::json;
+use crate::value::Crossing;
+use crate::{errors, json};
 
 #[pyfunction]
 fn default_templates(writes_code: bool) -> Vec<(&'static str, String)> {
@@ -21,12 +23,22 @@ fn tool_prompt(spec: &Bound<'_, PyAny>, for_code: bool) -> PyResult<String> {
     Ok(if for_code { prompts::stub(&spec) } else { prompts::listing(&spec) })
 }
 
+/// What is wrong with calling the tool with these arguments, if anything.
+#[pyfunction]
+fn check_arguments(spec: &Bound<'_, PyAny>, arguments: Crossing) -> PyResult<Option<String>> {
+    let (spec, mut toolbox) = (json::from_py::<ToolSpec>(spec)?, Toolbox::default());
+    let name = spec.name.clone();
+    toolbox.add(spec, false).map_err(errors::raise)?;
+    Ok(toolbox.check(&name, &arguments.0).err().map(|error| error.message().to_owned()))
+}
+
 #[pyfunction]
 fn find_code(text: &str, open: &str, close: &str) -> Option<String> {
     reply::find_code(text, (open, close)).map(|found| found.code)
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(check_arguments, module)?)?;
     module.add_function(wrap_pyfunction!(default_templates, module)?)?;
     module.add_function(wrap_pyfunction!(tool_prompt, module)?)?;
     module.add_function(wrap_pyfunction!(find_code, module)?)

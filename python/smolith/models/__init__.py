@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from ._bedrock import AmazonBedrockModel, AmazonBedrockServerModel
     from ._hugging_face import HfApiModel, InferenceClientModel
     from ._litellm import LiteLLMModel, LiteLLMRouterModel
+    from ._local import LocalModel
     from ._mlx import MLXModel
     from ._openai import AzureOpenAIModel, AzureOpenAIServerModel, OpenAIModel, OpenAIServerModel
     from ._registry import MODEL_REGISTRY
@@ -46,6 +47,7 @@ _HOMES = {
     "InferenceClientModel": "._hugging_face",
     "LiteLLMModel": "._litellm",
     "LiteLLMRouterModel": "._litellm",
+    "LocalModel": "._local",
     "MLXModel": "._mlx",
     "MODEL_REGISTRY": "._registry",
     "OpenAIModel": "._openai",
@@ -71,6 +73,7 @@ __all__ = [
     "InferenceClientModel",
     "LiteLLMModel",
     "LiteLLMRouterModel",
+    "LocalModel",
     "MLXModel",
     "MessageRole",
     "Model",

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
+from .._console import warn
 from .._errors import of_kind
 from .._pump import Pump
 from ..tools._spec import spec_of
@@ -127,7 +127,7 @@ def _text_of(pump: Pump) -> Generator[str, None, None]:
             streamed = True
             yield text
         elif kind == "warning":
-            warnings.warn(text, stacklevel=3)
+            warn(text)
         elif streamed:
             raise of_kind("model", f"The reply broke off: {text}")
 

@@ -11,7 +11,14 @@ from typing import Any
 
 from .. import _media
 from ..monitoring import TokenUsage
-from ._messages import ChatMessage, ChatMessageToolCall, ChatMessageToolCallFunction, MessageRole, text_of
+from ._messages import (
+    ChatMessage,
+    ChatMessageToolCall,
+    ChatMessageToolCallFunction,
+    MessageRole,
+    parse_json_if_needed,
+    text_of,
+)
 
 Wire = dict[str, Any]
 
@@ -94,11 +101,15 @@ def reply_to_wire(reply: ChatMessage) -> Wire:
     text = text_of(reply.content)
     calls = [call_to_wire(call) for call in getattr(reply, "tool_calls", None) or []]
     sent = [part["tool_call"] for part in origin if "tool_call" in part]
-    calls = [next((old for old in sent if call.items() <= old.items()), call) for call in calls]
+    calls = [next((old for old in sent if _meaning(old) == _meaning(call)), call) for call in calls]
     if origin and calls == sent and text == "".join(part.get("text", "") for part in origin):
         return {"role": "assistant", "parts": origin}
     parts = [part for part in origin if "reasoning" in part] + _parts(text)
     return {"role": "assistant", "parts": parts + [{"tool_call": call} for call in calls]}
+
+
+def _meaning(call: Wire) -> tuple[Any, ...]:
+    return call["id"], call["name"], parse_json_if_needed(call["arguments"])
 
 
 def call_to_wire(call: ChatMessageToolCall) -> Wire:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from .. import _lazy
 from ._decorator import tool
-from ._tool import AUTHORIZED_TYPES, BaseTool, Tool
+from ._tool import AUTHORIZED_TYPES, BaseTool, Tool, validate_tool_arguments
 
 if TYPE_CHECKING:
     from ._collection import ToolCollection, load_tool
@@ -29,5 +29,6 @@ __all__ = [
     "launch_gradio_demo",
     "load_tool",
     "tool",
+    "validate_tool_arguments",
 ]
 __getattr__ = _lazy.exports(__name__, _HOMES)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _native, _scope
+from .._values import Values
 from ..agent_types import handle_agent_input_types, handle_agent_output_types
 from ..utils import is_valid_name
 from ._sharing import ToolSharing
@@ -136,3 +137,14 @@ def _validate_input(subject: str, schema: Any) -> None:
         raise TypeError(f"{subject} must have a string or a list of strings as its type.")
     if unknown := [kind for kind in kinds if kind not in AUTHORIZED_TYPES]:
         raise ValueError(f"{subject} has the types {unknown}, which are not among {AUTHORIZED_TYPES}.")
+
+
+def validate_tool_arguments(tool: Tool, arguments: Any) -> None:
+    """Raises what an agent would tell its model about these arguments: a ValueError that is also a TypeError."""
+    named = arguments if isinstance(arguments, dict) else dict(zip(tool.inputs, [arguments], strict=False))
+    if problem := _native.check_arguments(spec_of(tool), Values().dump(named)):
+        raise _ArgumentError(problem)
+
+
+class _ArgumentError(TypeError, ValueError):
+    pass

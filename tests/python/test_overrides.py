@@ -1,0 +1,238 @@
+"""Callbacks that edit memory, and subclasses that take part in the loop."""
+
+import asyncio
+
+import pytest
+from PIL import Image
+from scripted import Scripted, call, caller, code, coder
+from support import server
+
+from smolith import (
+    ActionOutput,
+    ActionStep,
+    AgentExecutionError,
+    ChatMessage,
+    CodeAgent,
+    MemoryStep,
+    MessageRole,
+    MultiStepAgent,
+    OpenAIModel,
+    TaskStep,
+    Timing,
+    ToolCall,
+    ToolCallingAgent,
+    ToolOutput,
+    tool,
+)
+
+
+@tool
+def echo(text: str) -> str:
+    """Returns its text."""
+    return text
+
+
+def run_either_way(agent, is_async):
+    return asyncio.run(agent.arun("Go.")) if is_async else agent.run("Go.")
+
+
+either_way = pytest.mark.parametrize("is_async", [False, True])
+
+
+@either_way
+def test_a_callback_edits_its_step_and_drops_earlier_ones(is_async):
+    def trim(step, agent):
+        step.observations = f"<{step.observations}>"
+        agent.memory.steps[1:] = agent.memory.steps[1:][-1:]
+
+    agent = coder("print('a' * 3)", "print('b' * 3)", "print('c' * 3)", "final_answer(1)", step_callbacks=[trim])
+    run_either_way(agent, is_async)
+
+    assert "<aaa>" in agent.model.seen(1)
+    assert [text in agent.model.seen(3) for text in ("aaa", "<bbb>", "<ccc>")] == [False, True, True]
+
+
+def test_a_callback_adds_screenshots_and_removes_old_ones():
+    def screenshot(step, agent):
+        for earlier in agent.memory.steps[1:]:
+            earlier.observations_images.clear()
+        step.observations_images = [Image.new("RGB", (2, step.step_number))]
+
+    agent = coder("1", "2", "final_answer(3)", step_callbacks=[screenshot])
+    agent.run("Go.", images=[Image.new("RGB", (9, 9))])
+
+    sizes = [part["image"].size for message in agent.model.prompts[2] for part in message.content if "image" in part]
+    assert sizes == [(9, 9), (2, 2)]
+
+
+def test_an_edited_result_keeps_its_native_call():
+    def redact(step):
+        step.observations = step.observations.replace("secret", "******")
+
+    with server.ChatServer([server.call("echo", text="a secret"), server.call("final_answer", answer=1)]) as chat:
+        ToolCallingAgent([echo], OpenAIModel("m", chat.url, "k"), step_callbacks=[redact], verbosity_level=-1).run(
+            "Go."
+        )
+
+    asked, told = chat.requests[1]["messages"][-2:]
+    assert (told["role"], told["content"], told["tool_call_id"]) == ("tool", "a ******", asked["tool_calls"][0]["id"])
+
+
+def test_a_model_subclass_that_calls_super_keeps_native_calls():
+    class Counting(OpenAIModel):
+        calls = 0
+
+        def generate(self, messages, **options):
+            self.calls += 1
+            return super().generate(messages, **options)
+
+    with server.ChatServer([server.call("echo", text="hi"), server.call("final_answer", answer=1)]) as chat:
+        model = Counting("m", chat.url, "k")
+        assert ToolCallingAgent([echo], model, verbosity_level=-1).run("Go.") == 1
+
+    assert model.calls == 2
+    assert [message["role"] for message in chat.requests[1]["messages"]] == ["system", "user", "assistant", "tool"]
+
+
+def test_memory_can_be_written_between_runs_and_within_a_stream():
+    class Note(MemoryStep):
+        def to_messages(self, summary_mode=False):
+            return [ChatMessage(MessageRole.USER, [{"type": "text", "text": "Use metres."}])]
+
+    agent = coder("print(1)", "final_answer(2)")
+    agent.memory.steps += [TaskStep("An old task."), ActionStep(1, Timing(0, 1), model_output="Old words."), Note()]
+    for item in agent.run("Go.", reset=False, stream=True):
+        if isinstance(item, ActionStep):
+            item.observations = "Edited from outside."
+
+    assert all(text in agent.model.seen() for text in ("An old task.", "Old words.", "Use metres.", "from outside"))
+    assert isinstance(agent.memory.steps[2], Note)
+
+
+@either_way
+def test_a_callbacks_exception_reaches_the_caller(is_async):
+    async def fail(step):
+        raise LookupError("mine")
+
+    agent = coder("1", step_callbacks=[fail])
+    with pytest.raises(LookupError, match="mine"):
+        run_either_way(agent, is_async)
+    assert len(agent.memory.steps) == 2
+
+
+@either_way
+def test_prompt_and_conclusion_overrides_are_called(is_async):
+    class Custom(CodeAgent):
+        def initialize_system_prompt(self):
+            return super().initialize_system_prompt() + " Ahoy."
+
+        def write_memory_to_messages(self, summary_mode=False):
+            return [*super().write_memory_to_messages(), ChatMessage("user", f"{len(self.memory.steps)} so far")]
+
+        def provide_final_answer(self, task):
+            return ChatMessage("assistant", f"{task} {super().provide_final_answer(task).content}")
+
+    agent = Custom([], Scripted(code("1"), code("2"), "Dunno."), max_steps=2, verbosity_level=-1)
+    assert run_either_way(agent, is_async) == "Go. Dunno."
+    assert "Ahoy." in agent.model.seen(0) and agent.model.seen(1).endswith("2 so far")
+
+
+@either_way
+def test_an_overridden_step_wraps_the_loops_own(is_async):
+    class Tagging(CodeAgent):
+        def step(self, memory_step):
+            memory_step.tag = "mine"
+            result = super().step(memory_step)
+            memory_step.observations = f"[{memory_step.observations}]"
+            return result
+
+    agent = coder("print(echo('hi'))", "1 / 0", "final_answer((1, 2))", tools=[echo], cls=Tagging)
+    assert run_either_way(agent, is_async) == (1, 2)
+    assert "[hi]" in agent.model.seen() and "ZeroDivisionError" in agent.model.seen()
+    assert [step.tag for step in agent.memory.steps[1:]] == ["mine"] * 3
+    assert agent.monitor.get_total_token_counts().total_tokens == 45
+
+
+def test_an_overridden_step_stream_adds_items():
+    class Chatty(CodeAgent):
+        def _step_stream(self, memory_step):
+            yield "before"
+            yield from super()._step_stream(memory_step)
+
+    items = list(coder("final_answer(1)", cls=Chatty).run("Go.", stream=True))
+    assert items[0] == "before" and [type(item) for item in items[1:4]] == [ToolCall, ActionOutput, ActionStep]
+
+
+def test_a_subclass_can_act_in_a_way_of_its_own():
+    class Parrot(MultiStepAgent):
+        def initialize_system_prompt(self):
+            return "Repeat."
+
+        def _step_stream(self, memory_step):
+            memory_step.model_output = self.model.generate(self.write_memory_to_messages()).content
+            yield ActionOutput(memory_step.model_output, is_final_answer=memory_step.step_number == 2)
+
+    agent = Parrot([], Scripted("one", "two"), verbosity_level=-1)
+    assert agent.run("Go.") == "two"
+    assert agent.model.seen() == "Repeat.\nGo.\none"
+
+
+def test_tool_call_overrides_see_and_change_each_call():
+    class Guarded(ToolCallingAgent):
+        def process_tool_calls(self, chat_message, memory_step):
+            arguments = chat_message.tool_calls[0].function.arguments
+            if arguments.get("text") == "forbidden":
+                raise AgentExecutionError("Not that.", self.logger)
+            if "text" in arguments:
+                arguments["text"] += "!"
+            yield from super().process_tool_calls(chat_message, memory_step)
+
+        def execute_tool_call(self, tool_name, arguments):
+            return f"{tool_name}:{super().execute_tool_call(tool_name, arguments)}"
+
+    agent = caller(
+        call("echo", text="hi"),
+        call("echo", text="forbidden"),
+        call("final_answer", answer=1),
+        tools=[echo],
+        cls=Guarded,
+    )
+    assert agent.run("Go.") == "final_answer:1"
+    assert agent.memory.steps[1].observations == "echo:hi!"
+    assert "Not that." in agent.model.seen()
+
+
+def test_a_subclass_that_makes_the_calls_itself_is_not_second_guessed():
+    class Direct(ToolCallingAgent):
+        def process_tool_calls(self, chat_message, memory_step):
+            made = ToolCall("echo", {}, chat_message.tool_calls[0].id)
+            yield ToolOutput(made.id, "mine", True, "mine", made)
+
+    assert caller(call("echo", text="hi"), tools=[echo], cls=Direct).run("Go.") == "mine"
+
+
+def test_a_managed_agents_overridden_run_is_called():
+    class Signed(CodeAgent):
+        def run(self, task, **options):
+            return f"{super().run(task, **options)}, signed"
+
+    for is_async in (False, True):
+        helper = coder("final_answer('done')", cls=Signed, name="helper", description="Helps.")
+        assert (
+            run_either_way(coder("final_answer(helper('Help.'))", managed_agents=[helper]), is_async) == "done, signed"
+        )
+
+
+def test_a_caller_can_run_the_loop_itself():
+    agent = coder("x = start + 1\nprint(x)", "final_answer(echo(str(x)))", tools=[echo])
+    agent.python_executor.send_variables({"start": 1})
+    agent.memory.steps.append(TaskStep("Count."))
+
+    outputs = []
+    for number in (1, 2):
+        step = ActionStep(number, Timing(0))
+        outputs.append(agent.step(step))
+        agent.memory.steps.append(step)
+
+    assert outputs == [ActionOutput(None, False), ActionOutput("2", True)]
+    assert agent.model.seen().startswith(agent.system_prompt) and agent.model.seen().endswith("Observation:\n2")
