@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 from smolith import ChatMessage, CodeAgent, MessageRole, Model, TokenUsage, ToolCallingAgent
@@ -65,3 +66,10 @@ def run_program(source, *arguments, cwd=None):
     prelude = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(source), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, cwd=cwd)
+
+
+def wait_until(holds):
+    deadline = time.monotonic() + 20
+    while not holds():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)

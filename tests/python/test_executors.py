@@ -11,7 +11,7 @@ import numpy
 import pandas
 import pytest
 from PIL import Image
-from scripted import call, caller, coder
+from scripted import call, caller, coder, wait_until
 
 from smolith import AgentAudio, AgentImage, Budget, LocalPythonExecutor, PythonExecutor, evaluate_python_code, tool
 from smolith.local_python_executor import CodeOutput, InterpreterError
@@ -188,8 +188,6 @@ def test_an_agents_executor_shows_and_takes_variables():
 
 
 def test_dropping_an_agent_stops_its_sandbox():
-    from test_processes import wait_until
-
     gc.disable()
     try:
         folder = coder("import os\nfinal_answer(os.getcwd())").run("Go.")

@@ -2,11 +2,10 @@
 
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
-from scripted import run_program
+from scripted import run_program, wait_until
 
 
 def test_a_run_imports_nothing_heavy():
@@ -57,13 +56,6 @@ def test_exit_is_clean_and_takes_the_sandbox_along():
     wait_until(lambda: not any(Path(folder).exists() for folder in folders))
 
 
-def wait_until(holds):
-    deadline = time.monotonic() + 20
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def test_parent_and_child_both_work_after_fork():
     done = run_program(f"""
         import asyncio, os, warnings
@@ -76,7 +68,7 @@ def test_parent_and_child_both_work_after_fork():
             "Returns one."
             return 1
 
-        steps = ["x = one()\\nfinal_answer(x)", "final_answer(one() + 1)", "final_answer(one() + 2)", "final_answer(x + 3)"]
+        steps = [f"final_answer({{each}})" for each in ("x := one()", "one() + 1", "one() + 2", "x + 3")]
         agent = CodeAgent([one], OpenAIModel("m", ChatServer(map(code, steps)).url, "k"), verbosity_level=-1)
         print(asyncio.run(agent.arun("Go.")), flush=True)
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -102,7 +94,8 @@ def test_ctrl_c_stops_the_run_and_the_agent_lives_on(run):
             threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        agent = coder("begun()\\nwhile True: pass", "final_answer(2)", tools=[begun], executor_kwargs={{"timeout_seconds": 600}})
+        steps = "begun()\\nwhile True: pass", "final_answer(2)"
+        agent = coder(*steps, tools=[begun], executor_kwargs={{"timeout_seconds": 600}})
         try:
             {run}
         except KeyboardInterrupt:
@@ -134,8 +127,8 @@ def test_a_notebook_runs_awaits_interrupts_and_shows_images():
         return reply.get("ename"), {kind: data for each in shown for kind, data in each.get("data", {}).items()}
 
     try:
-        setup = f"import sys; sys.path.append({str(Path(__file__).parent)!r})\nfrom scripted import coder\nfrom smolith import tool"
-        assert cell(setup) == (None, {})
+        setup = f"import sys; sys.path.append({str(Path(__file__).parent)!r})"
+        assert cell(f"{setup}\nfrom scripted import coder\nfrom smolith import tool") == (None, {})
         cell("@tool\nasync def say(text: str) -> int:\n    'Says it.'\n    print(text, flush=True)\n    return 7")
         assert cell("coder('final_answer(say(\"a\"))', tools=[say]).run('Go.')") == (None, {"text/plain": "7"})
         assert cell("await coder('final_answer(say(\"b\"))', tools=[say]).arun('Go.')") == (None, {"text/plain": "7"})

@@ -1,0 +1,113 @@
+"""Our names, signatures and defaults against those of the installed smolagents."""
+
+import dataclasses
+import importlib
+import inspect
+
+import pytest
+from scripted import Scripted
+
+import smolith
+
+smolagents = pytest.importorskip("smolagents")
+
+NAMES = {
+    "agents": "ActionOutput CodeAgent MultiStepAgent PromptTemplates RunResult ToolCallingAgent ToolOutput",
+    "agent_types": "AgentAudio AgentImage AgentText AgentType handle_agent_input_types handle_agent_output_types",
+    "default_tools": "FinalAnswerTool",
+    "local_python_executor": "CodeOutput InterpreterError LocalPythonExecutor PythonExecutor evaluate_python_code",
+    "memory": "ActionStep AgentMemory CallbackRegistry FinalAnswerStep MemoryStep PlanningStep SystemPromptStep "
+    "TaskStep ToolCall",
+    "models": "ApiModel ChatMessage ChatMessageStreamDelta ChatMessageToolCall ChatMessageToolCallFunction "
+    "ChatMessageToolCallStreamDelta Model OpenAIModel agglomerate_stream_deltas get_clean_message_list "
+    "get_tool_call_from_text get_tool_json_schema parse_json_if_needed supports_stop_parameter",
+    "monitoring": "AgentLogger Monitor Timing TokenUsage",
+    "tools": "BaseTool Tool ToolCollection load_tool tool validate_tool_arguments",
+    "utils": "AgentError AgentExecutionError AgentGenerationError AgentMaxStepsError AgentParsingError "
+    "AgentToolCallError AgentToolExecutionError RateLimiter Retrying encode_image_base64 extract_code_from_text "
+    "is_valid_name make_image_url make_json_serializable parse_code_blobs parse_json_blob truncate_content",
+}
+#: What docs/from-smolagents.md says is left out.
+LEFT_OUT = {"BlaxelExecutor", "ModalExecutor", "SafeSerializer", "SerializationError"}
+
+
+def pairs():
+    for module, names in NAMES.items():
+        for name in names.split():
+            yield pytest.param(module, name, id=name)
+
+
+def parameters(function):
+    return [each for each in inspect.signature(function).parameters.values() if each.name not in ("self", "cls")]
+
+
+def assert_accepts_the_same_calls(ours, theirs):
+    mine = {each.name: each for each in parameters(ours)}
+    by_position = [name for name, each in mine.items() if each.kind is each.POSITIONAL_OR_KEYWORD]
+    for index, each in enumerate(parameters(theirs)):
+        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            assert each.kind in [own.kind for own in mine.values()], f"{ours.__qualname__} lacks {each}"
+            continue
+        own = mine.pop(each.name, None)
+        assert own, f"{ours.__qualname__} lacks {each.name}"
+        assert each.kind is each.KEYWORD_ONLY or by_position[index] == each.name
+        assert each.default is each.empty or own.default == each.default, f"{ours.__qualname__}: {own}"
+    for own in mine.values():
+        assert own.kind in (own.VAR_POSITIONAL, own.VAR_KEYWORD) or (own.kind is own.KEYWORD_ONLY and own.default is not own.empty)
+
+
+@pytest.mark.parametrize(("module", "name"), pairs())
+def test_every_call_that_smolagents_accepts_is_accepted(module, name):
+    ours, theirs = (
+        getattr(importlib.import_module(f"{package}.{module}"), name) for package in ("smolith", "smolagents")
+    )
+    if not inspect.isclass(theirs):
+        return assert_accepts_the_same_calls(ours, theirs)
+    own_bases = [base for base in theirs.__mro__ if base.__module__.startswith("smolagents")]
+    assert {base.__name__ for base in own_bases} <= {base.__name__ for base in ours.__mro__}
+    for member in {member for base in own_bases for member in vars(base)}:
+        if not member.startswith("_") or member in ("__init__", "__call__", "__enter__", "_step_stream"):
+            assert hasattr(ours, member), f"{name} lacks {member}"
+            if inspect.isroutine(getattr(theirs, member)):
+                assert_accepts_the_same_calls(getattr(ours, member), getattr(theirs, member))
+    if dataclasses.is_dataclass(theirs):
+        assert [field.name for field in dataclasses.fields(ours)] == [
+            field.name for field in dataclasses.fields(theirs)
+        ]
+
+
+def test_what_smolagents_defines_at_its_top_is_at_ours():
+    defined = {
+        name
+        for name, value in vars(smolagents).items()
+        if not name.startswith("_")
+        and str(getattr(value, "__module__", "")).startswith("smolagents.")
+        and value.__module__ != "smolagents.cli"
+    }
+    assert defined - set(dir(smolith)) - LEFT_OUT == set()
+
+
+@pytest.mark.parametrize("kind", ["CodeAgent", "ToolCallingAgent"])
+def test_agents_have_the_same_attributes(kind):
+    ours, theirs = (getattr(package, kind)([], Scripted()) for package in (smolith, smolagents))
+    for name, value in vars(theirs).items():
+        if not name.startswith("_") and isinstance(value, str | int | list | tuple | None):
+            assert getattr(ours, name) == value, name
+        assert name.startswith("_") or hasattr(ours, name), name
+
+
+def test_a_tool_describes_itself_as_in_smolagents():
+    def plan(city: str, days: int | None = None, stops: list[str] = (), pace: str = "slow") -> dict:
+        """Plans a trip.
+
+        Args:
+            city: Where to go,
+                in English.
+            days: For how long.
+            stops (list): On the way.
+            pace: How fast. (choices: ["slow", "fast"])
+        """
+
+    ours, theirs = smolith.tool(plan), smolagents.tool(plan)
+    for attribute in ("name", "description", "inputs", "output_type"):
+        assert getattr(ours, attribute) == getattr(theirs, attribute)
