@@ -8,7 +8,8 @@ from ._native import __version__ as __version__
 # Each module is imported when one of its names is first used.
 _NAMES = {
     ".agents": "ActionOutput CodeAgent EMPTY_PROMPT_TEMPLATES FinalAnswerPromptTemplate ManagedAgentPromptTemplate "
-    "MultiStepAgent PlanningPromptTemplate PromptTemplates RunResult ToolCallingAgent ToolOutput",
+    "MultiStepAgent PlanningPromptTemplate PromptTemplates RunResult ToolCallingAgent ToolOutput "
+    "populate_template",
     ".approvals": "Approval Decision",
     ".budgets": "Budget Prices",
     ".gradio_ui": "GradioUI stream_to_gradio",
@@ -18,11 +19,12 @@ _NAMES = {
     ".memory": "ActionStep AgentMemory CallbackRegistry FinalAnswerStep MemoryStep PlanningStep SystemPromptStep "
     "TaskStep ToolCall",
     ".models._local": "LocalModel",
-    ".agent_types": "AgentAudio AgentImage AgentText AgentType",
+    ".agent_types": "AgentAudio AgentImage AgentText AgentType handle_agent_output_types",
     ".default_tools": "ApiWebSearchTool DuckDuckGoSearchTool GoogleSearchTool PythonInterpreterTool SpeechToTextTool "
     "UserInputTool VisitWebpageTool WebSearchTool WikipediaSearchTool",
     ".mcp_client": "MCPClient",
-    ".models": "ApiModel ChatMessage ChatMessageStreamDelta ChatMessageToolCall MessageRole Model",
+    ".models": "ApiModel ChatMessage ChatMessageStreamDelta ChatMessageToolCall MessageRole Model "
+    "agglomerate_stream_deltas parse_json_if_needed",
     ".models._completions": "REMOVE_PARAMETER get_clean_message_list tool_role_conversions",
     ".models._bedrock": "AmazonBedrockModel AmazonBedrockServerModel",
     ".models._hugging_face": "HfApiModel InferenceClientModel",
@@ -33,10 +35,12 @@ _NAMES = {
     ".models._vllm": "VLLMModel",
     ".monitoring": "AgentLogger LogLevel Monitor Timing TokenUsage",
     ".remote_executors": "DockerExecutor E2BExecutor WasmExecutor",
-    ".tools": "AUTHORIZED_TYPES BaseTool PipelineTool Tool ToolCollection launch_gradio_demo load_tool tool",
+    ".tools": "AUTHORIZED_TYPES BaseTool PipelineTool Tool ToolCollection launch_gradio_demo load_tool tool "
+    "validate_tool_arguments",
     ".tools._final_answer": "FinalAnswerTool",
     ".utils": "AgentError AgentExecutionError AgentGenerationError AgentMaxStepsError AgentParsingError "
-    "AgentBudgetError AgentPausedError AgentToolCallError AgentToolExecutionError",
+    "AgentBudgetError AgentPausedError AgentToolCallError AgentToolExecutionError BASE_BUILTIN_MODULES "
+    "extract_code_from_text is_valid_name parse_code_blobs truncate_content",
 }
 
 if TYPE_CHECKING:

@@ -10,7 +10,8 @@ from . import _blueprint, _desk, _managed, _native, _prompts, _scope, _single_st
 from ._agent_sharing import AgentSharing
 from ._desk import Desk, OnDesk
 from ._errors import AgentParsingError
-from ._run import Run, runs_of
+from ._resuming import Resuming
+from ._run import Listener, Run, runs_of
 from ._toolbox import Toolbox
 from ._values import Values
 from .memory import ActionStep, AgentMemory, CallbackRegistry, MemoryStep
@@ -24,10 +25,8 @@ if TYPE_CHECKING:
     from .budgets import Budget
     from .journal import Journal
 
-Listener = Callable[[dict[str, Any]], object]
 
-
-class MultiStepAgent(AgentSharing):
+class MultiStepAgent(Resuming, AgentSharing):
     """Solves a task in steps: the model acts, sees the result, and goes on until it has an answer.
 
     Args:
@@ -240,58 +239,8 @@ class MultiStepAgent(AgentSharing):
         run = Run(
             self, start, reset=reset, is_streamed=stream, run_id=run_id, output_type=output_type, on_event=on_event
         )
-        run.is_heavy = bool(images) or not _native.is_plain(additional_args)
+        run.is_heavy = bool(images or additional_args)
         return _turns.finish_async(run, return_full_result)
-
-    def resume(
-        self,
-        run_id: str | None = None,
-        *,
-        stream: bool = False,
-        return_full_result: bool | None = None,
-        output_type: Any = None,
-        on_event: Listener | None = None,
-    ) -> Any:
-        """Goes on with a run that a crash, an error, a budget or an approval left unfinished.
-
-        With a journal that works in any process, and no finished model call or tool call is repeated. Give the
-        run's `output_type` again to get an instance of it. Without `run_id`, the latest run is meant.
-        """
-        return _turns.finish(self._resumed(run_id, stream, output_type, on_event), return_full_result)
-
-    def aresume(
-        self,
-        run_id: str | None = None,
-        *,
-        stream: bool = False,
-        return_full_result: bool | None = None,
-        output_type: Any = None,
-        on_event: Listener | None = None,
-    ) -> Any:
-        """As `resume`, without blocking the event loop."""
-        return _turns.finish_async(self._resumed(run_id, stream, output_type, on_event), return_full_result)
-
-    def _resumed(self, run_id: str | None, stream: bool, output_type: Any, on_event: Listener | None) -> Run:
-        reset = run_id is not None and self.journal is not None
-        return Run(
-            self,
-            _turns.resuming,
-            reset=reset,
-            is_streamed=stream,
-            run_id=run_id,
-            output_type=output_type,
-            on_event=on_event,
-        )
-
-    def replay_run(
-        self, run_id: str, *, rerun: str = "nothing", return_full_result: bool | None = None, output_type: Any = None
-    ) -> Any:
-        """Runs a recorded run again as a test, with no model. Raises `AgentError` where this agent diverges from it.
-
-        `rerun` says what is not taken from the record: "nothing", the "code", or "all", which is the tools too.
-        """
-        run = Run(self, _turns.replaying(rerun), reset=True, run_id=run_id, output_type=output_type)
-        return _turns.finish(run, return_full_result)
 
     def __call__(self, task: str, **kwargs: Any) -> Any:
         """Solves a task as a managed agent, and returns its report."""
@@ -309,6 +258,20 @@ class MultiStepAgent(AgentSharing):
         own = _desk.active.get().get(id(self))
         for run in [own] if own is not None and own.is_open else runs_of(self):
             run.cancel()
+
+    @property
+    def interrupt_switch(self) -> bool:
+        """Whether a run is being stopped. Setting it calls `interrupt`."""
+        return any(run.is_stopped for run in runs_of(self))
+
+    @interrupt_switch.setter
+    def interrupt_switch(self, stop: bool) -> None:
+        if stop:
+            self.interrupt()
+
+    def to_code_prompt(self) -> str:
+        """The agent as its manager's model is shown it."""
+        return _native.tool_prompt(_managed.spec_of_agent(self), True)
 
     def step(self, memory_step: ActionStep) -> Any:
         """Takes one action on the memory as it is, fills in `memory_step`, and returns an `ActionOutput`."""

@@ -20,9 +20,8 @@ class Asker:
         self._tools = tools
         self._wires: list[Wire] = []
         self._messages: list[ChatMessage] = []
-        # Each message's fields, and a copy of them, to notice a model that edits its prompt in place.
-        self._fields: list[dict[str, Any]] = []
-        self._pristine: list[dict[str, Any]] = []
+        self._copies: list[dict[str, Any]] = []
+        self._first_new = 0
         #: The last reply as the model returned it, for the step's `model_output_message`.
         self.reply: ChatMessage | None = None
 
@@ -64,17 +63,18 @@ class Asker:
 
     def _prompt(self, kept: int, new: list[Wire]) -> list[ChatMessage]:
         """Converts only the messages that are new, which keeps a step's cost flat."""
+        # A model that edits its prompt in place does so at the start, or to a message when it first sees it.
+        watched = [*range(min(self._first_new, 2)), *range(self._first_new, len(self._messages))]
+        is_edited = any(vars(self._messages[index]) != self._copies[index] for index in watched)
         self._wires[kept:] = new
-        if self._fields != self._pristine:
-            kept = 0
-        del self._messages[kept:], self._fields[kept:], self._pristine[kept:]
-        for wire in self._wires[kept:]:
-            message = history_from_wire(wire)
-            parts: Any = message.content
-            self._messages.append(message)
-            self._fields.append(vars(message))
-            self._pristine.append({**vars(message), "content": [dict(part) for part in parts]})
+        self._first_new = kept = 0 if is_edited else kept
+        self._messages[kept:] = map(history_from_wire, self._wires[kept:])
+        self._copies[kept:] = map(_copy_of, self._messages[kept:])
         return self._messages.copy()
+
+
+def _copy_of(message: Any) -> dict[str, Any]:
+    return {**vars(message), "content": [dict(part) for part in message.content]}
 
 
 def _as_offered(tool: Any, added: list[Wire]) -> Any:

@@ -57,8 +57,10 @@ class Desk:
         self.step_number = 0
         self.run_id: str | None = None
         self.files: dict[str, bytes] = {}
-        #: The keys of `state` that came with a task, and so go at a reset.
+        #: The keys of `state` that came with a task or from a tool, and so go at a reset.
         self.arguments: set[str] = set()
+        #: What the user had put in `state` before the run under way.
+        self._own_state: dict[str, Any] = {}
         #: The steps that were there before the run under way.
         self.earlier_steps = 0
         self.was_used = False
@@ -92,9 +94,11 @@ class Desk:
         if self._busy.acquire(blocking=False):
             if reset:
                 self._reset()
+            self._own_state = {name: value for name, value in self.state.items() if name not in self.arguments}
             return self
         desk = self.spare(agent)
         desk._busy.acquire()
+        desk.state, desk._own_state = dict(self._own_state), self._own_state
         if not reset:
             import copy
 

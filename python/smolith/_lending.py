@@ -11,6 +11,7 @@ from . import _blueprint, _native
 from ._errors import AgentError
 from ._pump import Pump
 from ._requests import Requests
+from ._toolbox import Toolbox
 from ._values import Values
 
 if TYPE_CHECKING:
@@ -37,7 +38,9 @@ def lend(agent: MultiStepAgent) -> Iterator[_native.Agent]:
         raise ValueError("An agent that serves many users needs a sandbox for each: choose a built-in executor_type.")
     approver = agent._approver()
     native = _blueprint.build(agent, executor, executor and executor._sandbox, approver=approver, is_shared=True)
-    toolbox = agent._toolbox(_blueprint.callables_of(agent, executor), Values())
+    # Not the agent's own toolbox, which would keep one user's images where the next could name them.
+    toolbox = Toolbox(_blueprint.callables_of(agent, executor), Values())
+    toolbox.execute = agent._toolbox({}, toolbox.values).execute
     pump = Pump(native.requests(), _SharedRequests(agent, toolbox, approver))
 
     def serve() -> None:

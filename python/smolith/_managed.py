@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import contextvars
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from . import _blueprint
 from ._errors import AgentError
 from ._results import RunResult
 from ._values import Values
+from .tools._spec import spec_of
 
 if TYPE_CHECKING:
     from ._agent import MultiStepAgent
@@ -22,6 +24,10 @@ INPUTS = {
 }
 
 _current: contextvars.ContextVar[Errand | None] = contextvars.ContextVar("smolith_errand", default=None)
+
+
+def spec_of_agent(agent: MultiStepAgent) -> dict[str, Any]:
+    return spec_of(SimpleNamespace(name=agent.name, description=agent.description, inputs=INPUTS, output_type="string"))
 
 
 class Errand:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import Any
 
 from ._step_wire import records_of
+from ._steps import last_edit
 from .models._wire import Wire
 
 _revision_of = attrgetter("_revision")
@@ -18,6 +19,8 @@ class Mirror:
     def __init__(self) -> None:
         #: How many records it has. The answer of a turn is one, though it is no step in Python.
         self.length = 0
+        self._steps: list[Any] = []
+        self._last_edit: object = None
         self._revisions: list[object] = []
         self._starts: list[int] = []
         # A list can be edited in place, which no revision shows.
@@ -26,6 +29,7 @@ class Mirror:
     def add(self, step: Any, records: int = 1) -> None:
         if (images := _image_ids(step)) is not None:
             self._images[len(self._starts)] = images
+        self._steps.append(step)
         self._revisions.append(step._revision or object())
         self._starts.append(self.length)
         self.length += records
@@ -38,7 +42,7 @@ class Mirror:
         return steps
 
     def _keep(self, steps: int) -> None:
-        del self._revisions[steps:], self._starts[steps:]
+        del self._steps[steps:], self._revisions[steps:], self._starts[steps:]
         self._images = {index: images for index, images in self._images.items() if index < steps}
 
     def edits(self, steps: list[Any]) -> tuple[int, list[Wire]] | None:
@@ -54,6 +58,13 @@ class Mirror:
         return kept, [record for _, records in changed for record in records]
 
     def _first_change(self, steps: list[Any]) -> int:
+        seen, self._last_edit = self._last_edit, last_edit()
+        is_quiet = seen is self._last_edit and len(steps) == len(self._steps) and all(map(is_, steps, self._steps))
+        same = len(steps) if is_quiet else self._same_revisions(steps)
+        moved = (index for index, images in self._images.items() if index < same and _image_ids(steps[index]) != images)
+        return next(moved, same)
+
+    def _same_revisions(self, steps: list[Any]) -> int:
         try:
             revisions = list(map(_revision_of, steps))
         except AttributeError:
@@ -65,8 +76,7 @@ class Mirror:
             same, stride = max(0, same - stride), stride * 2
         while revisions[same : same + 1] == self._revisions[same : same + 1] != []:
             same += 1
-        moved = (index for index, images in self._images.items() if index < same and _image_ids(steps[index]) != images)
-        return next(moved, same)
+        return same
 
 
 def _image_ids(step: Any) -> list[int] | None:

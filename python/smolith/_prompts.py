@@ -32,6 +32,14 @@ class PromptTemplates(TypedDict, total=False):
     final_answer: FinalAnswerPromptTemplate
 
 
+def populate_template(template: str, variables: dict[str, Any]) -> str:
+    """Renders a template of your own with any Python objects. It needs Jinja2, which agents themselves do not."""
+    from ._optional import require
+
+    jinja = require("jinja2", "jinja")
+    return jinja.Template(template, undefined=jinja.StrictUndefined).render(**variables)
+
+
 def flatten(templates: Mapping[str, Any]) -> dict[str, str]:
     """The templates by Rust's names, such as `planning.initial_plan`."""
     flat = {}

@@ -22,6 +22,7 @@ from .memory import FinalAnswerStep
 if TYPE_CHECKING:
     from ._agent import MultiStepAgent
 
+Listener = Callable[[dict[str, Any]], object]
 #: Makes the job, given the run and how its turn is to be taken.
 Start = Callable[["Run", dict[str, Any]], _native.Job]
 
@@ -52,7 +53,7 @@ class Run:
         is_streamed: bool = False,
         run_id: str | None = None,
         output_type: Any = None,
-        on_event: Callable[[dict[str, Any]], object] | None = None,
+        on_event: Listener | None = None,
         is_one_step: bool = False,
     ) -> None:
         self.agent, self.is_streamed, self.output_type, self.on_event = agent, is_streamed, output_type, on_event
@@ -73,6 +74,10 @@ class Run:
         self._stopped_by: BaseException | None = None
         self._last_loader: tuple[Any, Callable[[], Any]] | None = None
         _runs[id(self)] = self
+
+    @property
+    def is_stopped(self) -> bool:
+        return self._stopped_by is not None
 
     def cancel(self, reason: BaseException | None = None) -> None:
         """Ends the run with this exception. Any thread may call this."""
@@ -96,7 +101,7 @@ class Run:
 
     async def async_items(self) -> AsyncGenerator[Any, None]:
         with self._at_desk():
-            pump = await _scope.off_loop(self._open) if self.is_heavy else self._open()
+            pump = await self._off_loop(self._open) if self.is_heavy else self._open()
             try:
                 async with contextlib.aclosing(pump.async_news()) as news:
                     async for kind, payload in news:
@@ -109,10 +114,22 @@ class Run:
                 raise
             is_heavy = not self._is_one_step and type(pump.result.answer()) is _native.Encoded
             last = (
-                await _scope.off_loop(lambda: self._conclude(pump.result)) if is_heavy else self._conclude(pump.result)
+                await self._off_loop(lambda: self._conclude(pump.result)) if is_heavy else self._conclude(pump.result)
             )
         for item in last:
             yield item
+
+    async def _off_loop(self, work: Callable[[], Any]) -> Any:
+        """Even if cancelled it waits for `work`, which must not touch the desk once another run may have it."""
+        import asyncio
+
+        task = asyncio.ensure_future(_scope.off_loop(work))
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            self.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+            raise
 
     @contextlib.contextmanager
     def _at_desk(self) -> Iterator[None]:
@@ -137,6 +154,15 @@ class Run:
             self._pump = self._last_loader = None
 
     def _open(self) -> _pump.Pump:
+        # Another run may take the agent's latest desk meanwhile, so its attributes must be read as this run's.
+        token = _desk.active.set({**_desk.active.get(), id(self.agent): self})
+        try:
+            self._connect()
+            return self._begin()
+        finally:
+            _desk.active.reset(token)
+
+    def _connect(self) -> None:
         agent, desk = self.agent, self.desk
         executor = desk.python_executor if agent._writes_code else None
         sandbox = executor._sandbox if hasattr(executor, "_sandbox") and executor._is_native() else None  # type: ignore[union-attr]
@@ -164,7 +190,8 @@ class Run:
         elif sandbox is not None:
             executor._tools = {**agent.tools, **agent.managed_agents}  # type: ignore[union-attr]
 
-        wanted = self.hooks.wanted()
+    def _begin(self) -> _pump.Pump:
+        agent, desk, wanted = self.agent, self.desk, self.hooks.wanted()
         hears = "everything" if self.on_event else "steps" if agent._writes_code else "calls"
         try:
             turn = {

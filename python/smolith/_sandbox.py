@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import builtins
 import copy
 import os
 import weakref
@@ -43,7 +44,12 @@ class SandboxExecutor(PythonExecutor):
         self.additional_authorized_imports = list(additional_authorized_imports or [])
         self.authorized_imports = sorted({*BASE_BUILTIN_MODULES, *self.additional_authorized_imports})
         self.max_print_outputs_length = max_print_outputs_length or DEFAULT_MAX_LEN_OUTPUT
-        self.additional_functions = additional_functions or {}
+        # Code has the built-ins already, and the host's `open` would be a way out of the sandbox.
+        self.additional_functions = {
+            name: each
+            for name, each in (additional_functions or {}).items()
+            if each is not getattr(builtins, name, None)
+        }
         self._kind = kind
         self._options = {name: _plain(option) for name, option in options.items()}
         self._tools: dict[str, Any] = {}

@@ -43,6 +43,7 @@ def _native_step(agent: MultiStepAgent, step: ActionStep) -> Generator[Any, None
     for name in ("action_output", "model_input_messages"):
         vars(step).pop(name, None)
     vars(step).update(vars(taken), timing=step.timing, observations_images=images or None, error=None)
+    step._revision = object()
     if taken.error is not None:
         raise taken.error
     yield from last

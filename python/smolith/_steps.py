@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from ._errors import AgentError
 from .models import ChatMessage, MessageRole, get_dict_from_nested_dataclasses
@@ -13,6 +13,13 @@ from .monitoring import Timing, TokenUsage
 from .utils import make_json_serializable, truncate_content
 
 Fields = dict[str, Any]
+
+_last_edit = [object()]
+
+
+def last_edit() -> object:
+    """The newest revision of any step. While it stays the same, no step has been edited."""
+    return _last_edit[0]
 
 
 @dataclass
@@ -36,11 +43,11 @@ class MemoryStep:
     """The base of every step. A subclass of your own defines `to_messages`."""
 
     # Replaced at every edit, so that one quick pass over memory finds what the next prompt must reflect.
-    _revision = None
+    _revision = cast(object, None)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self) or vars(self)[name] is not value:
-            vars(self)["_revision"] = object()
+            vars(self)["_revision"] = _last_edit[0] = object()
         super().__setattr__(name, value)
 
     def __getstate__(self) -> Fields:

@@ -8,6 +8,7 @@ from typing import Any
 from . import _native, _scope
 from ._agent import MultiStepAgent
 from ._blueprint import overrides
+from ._desk import Desk, desk_of
 from ._errors import AgentToolExecutionError
 from ._media import is_image
 from ._prompts import PromptTemplates
@@ -82,7 +83,7 @@ class ToolCallingAgent(MultiStepAgent):
 
     def _toolbox(self, tools: dict[str, Any], values: Values) -> Toolbox:
         toolbox = _NamingToolbox(tools, values)
-        toolbox.state = self.state
+        toolbox.desk = desk_of(self)
         toolbox.execute = self.execute_tool_call if self._calls_tools_itself() else None
         return toolbox
 
@@ -90,19 +91,18 @@ class ToolCallingAgent(MultiStepAgent):
 class _NamingToolbox(Toolbox):
     """JSON cannot carry an image or a data frame, so the model passes such things by their names in `state`."""
 
-    state: dict[str, Any]
+    desk: Desk
 
     async def run(self, name: str, arguments: dict[str, Any]) -> Any:
-        if self.execute is not None:
-            return await _scope.call(self.execute, name, arguments)
-        return await super().run(name, _named_in(self.state, arguments))
+        return await super().run(name, arguments if self.execute else _named_in(self.desk.state, arguments))
 
     def dump(self, name: str, result: Any) -> Any:
         encoded = super().dump(name, result)
         if name == "final_answer" or not (is_image(result) or isinstance(result, AgentAudio)):
             return encoded
         label = "audio.mp3" if isinstance(result, AgentAudio) else "image.png"
-        self.state[label] = handle_agent_output_types(result)
+        self.desk.arguments.add(label)
+        self.desk.state[label] = handle_agent_output_types(result)
         form = {**encoded.form(), "text": f"{encoded}, kept as {label!r}: pass that name to use it"}
         return _native.Encoded(form, [bytes(each) for each in encoded.buffers()])
 

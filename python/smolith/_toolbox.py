@@ -56,6 +56,8 @@ class Toolbox:
     async def run(self, name: str, arguments: dict[str, Any]) -> Any:
         if name == METHOD_TOOL:
             return await _scope.call(self.values.objects.call, **arguments)
+        if self.execute is not None:
+            return await _scope.call(self.execute, name, arguments)
         tool = self.tools[name]
         if type(tool).__call__ is Tool.__call__ and self.is_async(name):
             # Awaited as it is, so that on a loop it needs no thread.

@@ -108,6 +108,7 @@ class UnsafeExecutor(PythonExecutor):
         except steps.FinalAnswer as answer:
             return CodeOutput(answer.value, self._logs(), True)
         except _Stop as stop:
+            watch.end()  # It may have struck within the first call.
             reason = f"TimeoutError: the code ran for over {self.timeout_seconds} seconds"
             error = ExecutionTimeoutError(steps.describe_error(stop, reason))
         except (Exception, SystemExit) as failure:
@@ -142,6 +143,7 @@ class _Watch:
     def end(self) -> None:
         with self._lock:
             self._ended.set()
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(self._thread, None)
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:

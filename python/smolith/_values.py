@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import itertools
+import os
 import sys
 from typing import Any
 
@@ -61,7 +63,9 @@ class LiveValues(Values):
 
     def __init__(self) -> None:
         super().__init__()
-        self._live: list[Any] = []
+        self._live: dict[int, Any] = {}
+        # A journal may bring back the labels of another process, which must match none of these.
+        self._labels = itertools.count(int.from_bytes(os.urandom(6), "big"))
 
     def dump(self, value: Any) -> Any:
         if _native.is_plain(value):
@@ -70,12 +74,13 @@ class LiveValues(Values):
             copy = super().dump(value)
         except ValueError:
             copy = guest("values").shorten(repr(value))
-        self._live.append(value)
-        return _native.Encoded.labelled(copy, len(self._live) - 1)
+        label = next(self._labels)
+        self._live[label] = value
+        return _native.Encoded.labelled(copy, label)
 
     def dump_arguments(self, arguments: dict[str, Any]) -> Any:
         return _native.Encoded.of_fields([(name, self.dump(each)) for name, each in arguments.items()])
 
     def load(self, value: Any) -> Any:
         label = value.label() if type(value) is _native.Encoded else None
-        return self._live[label] if label is not None and label < len(self._live) else super().load(value)
+        return self._live[label] if label is not None and label in self._live else super().load(value)

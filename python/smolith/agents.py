@@ -8,6 +8,7 @@ from ._prompts import (
     ManagedAgentPromptTemplate,
     PlanningPromptTemplate,
     PromptTemplates,
+    populate_template,
 )
 from ._results import ActionOutput, RunResult, ToolOutput
 from ._tool_calling_agent import ToolCallingAgent
@@ -56,4 +57,5 @@ __all__ = [
     "ToolCall",
     "ToolCallingAgent",
     "ToolOutput",
+    "populate_template",
 ]

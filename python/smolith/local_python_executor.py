@@ -89,10 +89,7 @@ def evaluate_python_code(
 
     `state` gives the code its variables. Afterwards it holds copies of them, and the output as "_print_outputs".
     """
-    import builtins
-
     tools = {**(static_tools or {}), **(custom_tools or {})}
-    tools = {name: tool for name, tool in tools.items() if tool is not getattr(builtins, name, None)}
     executor = LocalPythonExecutor(authorized_imports, max_print_outputs_length, tools, timeout_seconds)
     try:
         executor.send_variables({name: value for name, value in (state or {}).items() if name != "_print_outputs"})

@@ -257,3 +257,26 @@ def test_interrupt_cancels_an_async_tool_under_a_sync_run():
     with pytest.raises(AgentError, match="interrupted"):
         agent.run("Go.")
     assert ended.wait(PATIENCE)
+
+
+def test_a_run_cancelled_while_its_arguments_cross_leaves_nothing_to_the_next():
+    crossing, cancelled = threading.Event(), threading.Event()
+
+    class Slow:
+        def __smolith_value__(self):
+            crossing.set()
+            cancelled.wait(PATIENCE)
+            return 1
+
+    async def main():
+        agent = coder("final_answer('secret' in globals())")
+        task = asyncio.create_task(agent.arun("Go.", additional_args={"secret": Slow()}))
+        await asyncio.to_thread(crossing.wait)
+        task.cancel()
+        await asyncio.sleep(0)
+        cancelled.set()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        return await agent.arun("Next.")
+
+    assert asyncio.run(main()) is False

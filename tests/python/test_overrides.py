@@ -22,6 +22,7 @@ from smolith import (
     ToolCall,
     ToolCallingAgent,
     ToolOutput,
+    populate_template,
     tool,
 )
 
@@ -236,3 +237,17 @@ def test_a_caller_can_run_the_loop_itself():
 
     assert outputs == [ActionOutput(None, False), ActionOutput("2", True)]
     assert agent.model.seen().startswith(agent.system_prompt) and agent.model.seen().endswith("Observation:\n2")
+
+
+def test_a_subclass_renders_the_built_in_template_with_jinja():
+    class Rendering(CodeAgent):
+        def initialize_system_prompt(self):
+            tags = {"code_block_opening_tag": "<code>", "code_block_closing_tag": "</code>"}
+            names = {"tools": self.tools, "managed_agents": self.managed_agents, "authorized_imports": "nothing"}
+            return populate_template(
+                self.prompt_templates["system_prompt"], {**tags, **names, "custom_instructions": ""}
+            )
+
+    helper = coder("1", name="helper", description="Helps.")
+    prompt = coder("1", tools=[echo], managed_agents=[helper], cls=Rendering).system_prompt
+    assert "echo(text: str)" in prompt and "helper(task: str" in prompt

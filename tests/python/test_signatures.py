@@ -12,7 +12,8 @@ import smolith
 smolagents = pytest.importorskip("smolagents")
 
 NAMES = {
-    "agents": "ActionOutput CodeAgent MultiStepAgent PromptTemplates RunResult ToolCallingAgent ToolOutput",
+    "agents": "ActionOutput CodeAgent MultiStepAgent PromptTemplates RunResult ToolCallingAgent ToolOutput "
+    "populate_template",
     "agent_types": "AgentAudio AgentImage AgentText AgentType handle_agent_input_types handle_agent_output_types",
     "default_tools": "FinalAnswerTool",
     "local_python_executor": "CodeOutput InterpreterError LocalPythonExecutor PythonExecutor evaluate_python_code",
@@ -29,6 +30,7 @@ NAMES = {
 }
 #: What docs/from-smolagents.md says is left out.
 LEFT_OUT = {"BlaxelExecutor", "ModalExecutor", "SafeSerializer", "SerializationError"}
+LEFT_OUT |= {"create_agent_gradio_app_template", "fix_final_answer_code", "make_init_file"}
 
 
 def pairs():
@@ -53,7 +55,9 @@ def assert_accepts_the_same_calls(ours, theirs):
         assert each.kind is each.KEYWORD_ONLY or by_position[index] == each.name
         assert each.default is each.empty or own.default == each.default, f"{ours.__qualname__}: {own}"
     for own in mine.values():
-        assert own.kind in (own.VAR_POSITIONAL, own.VAR_KEYWORD) or (own.kind is own.KEYWORD_ONLY and own.default is not own.empty)
+        assert own.kind in (own.VAR_POSITIONAL, own.VAR_KEYWORD) or (
+            own.kind is own.KEYWORD_ONLY and own.default is not own.empty
+        )
 
 
 @pytest.mark.parametrize(("module", "name"), pairs())

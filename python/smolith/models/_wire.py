@@ -60,7 +60,9 @@ def history_from_wire(message: Wire) -> ChatMessage:
         elif "tool_result" in part:
             texts.append(f"Observation:\n{part['tool_result']['text']}")
     content = [{"type": "text", "text": "\n".join(texts)}] if texts else []
-    made = ChatMessage(_FROM_ROLE[message["role"]], content + media)
+    # Rust sends what code gave as the user's words, where models written for smolagents look for a tool's.
+    is_observed = message["role"] == "user" and "".join(texts[:1]).startswith(("Observation", "Error:\n"))
+    made = ChatMessage(_FROM_ROLE["tool" if is_observed else message["role"]], content + media)
     if any("text" not in part and "media" not in part for part in message["parts"]):
         vars(made)["_origin"] = (message, text_of(content))
     return made
