@@ -31,7 +31,7 @@ class Asker:
 
     async def ask(self, kept: int, question: Wire, sink: Any) -> Wire:
         messages = self._prompt(kept, question["messages"])
-        options: dict[str, Any] = {"stop_sequences": question["stop"]} if question["stop"] else {}
+        options: dict[str, Any] = {"stop_sequences": question["stop"] or None}
         if question["schema"] is not None:
             schema = {"name": "answer", "schema": question["schema"]}
             options["response_format"] = {"type": "json_schema", "json_schema": schema}

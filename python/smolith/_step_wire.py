@@ -75,7 +75,9 @@ def _action_fields(wire: Wire, position: int) -> dict[str, Any]:
 
 def _observations(wire: Wire) -> str | None:
     texts = [result["text"] for result in wire.get("results", ())] + [wire.get("observation")]
-    return "\n".join(text for text in texts if text is not None) if texts != [None] else None
+    # Callbacks count on text from any code that ran to its end.
+    is_absent = texts == [None] and (wire.get("code") is None or wire.get("error") is not None)
+    return None if is_absent else "\n".join(text for text in texts if text is not None)
 
 
 def records_of(step: Any) -> list[Wire]:

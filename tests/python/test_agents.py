@@ -55,6 +55,7 @@ def test_code_calls_tools_and_keeps_its_variables():
     assert (first.step_number, first.observations, first.is_final_answer) == (1, "x is 5", False)
     assert first.tool_calls == [ToolCall("python_interpreter", first.code_action, "call_1")]
     assert (last.action_output, last.is_final_answer, last.timing.duration >= 0) == (6, True, True)
+    assert last.observations == ""
     assert last.model_input_messages == agent.model.prompts[1]
     assert agent.monitor.get_total_token_counts() == TokenUsage(20, 10)
     assert agent.memory.return_full_code().endswith("\n\nfinal_answer(add(x))")
