@@ -11,7 +11,7 @@ BUILT = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "debug"
 
 def without_keys():
     """The environment, less whatever would make the command pick a hosted model or the user's journal."""
-    unwanted = ("_API_KEY", "_API_BASE", "_TOKEN", "_BEDROCK", "SMOLITH_MODEL", "SMOLITH_JOURNAL")
+    unwanted = ("_API_KEY", "_API_BASE", "_BASE_URL", "_TOKEN", "_BEDROCK", "SMOLITH_MODEL", "SMOLITH_JOURNAL")
     return {name: value for name, value in os.environ.items() if not name.endswith(unwanted)}
 
 

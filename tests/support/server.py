@@ -15,7 +15,7 @@ def call(name, **arguments):
 
 
 class ChatServer(ThreadingHTTPServer):
-    """Answers each request with the next of `replies`: text, or a `call`."""
+    """Answers each request with the next of `replies`: text, a `call`, or a function of the request that gives one."""
 
     def __init__(self, replies=()):
         super().__init__(("127.0.0.1", 0), Handler)
@@ -39,6 +39,7 @@ class Handler(BaseHTTPRequestHandler):
         if not self.server.replies:
             return self.send(400, "application/json", '{"error": {"message": "the script has ended"}}')
         reply = self.server.replies.pop(0)
+        reply = reply(request) if callable(reply) else reply
         message = {"role": "assistant", **(reply if isinstance(reply, dict) else {"content": reply})}
         choice = {"index": 0, "finish_reason": "stop", "delta" if request.get("stream") else "message": message}
         body = json.dumps({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10}})
