@@ -77,7 +77,7 @@ def test_a_python_agent_lends_its_tools_but_not_its_approvals(stdio, model, tmp_
     async def conversation(client):
         agent, sandbox = (await client.list_tools()).tools
         assert (agent.name, agent.description) == ("shop", "Runs the shop.")
-        assert "stock(item: str) -> int" in sandbox.description
+        assert "stock(item)" in sandbox.description
         assert await python(client, "stock('bolt') + stock('nut')") == "165"
         assert "PermissionError" in await python(client, "order('nut', 1)")
         chart = await client.call_tool("run_python", {"code": "import matplotlib.pyplot as plt\n_ = plt.plot([1, 2])"})

@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of `smolith` and has no stable interface of its own: depend on `smolith`.
 
+mod answer;
 pub mod approval;
 pub mod budget;
 pub mod code;
@@ -14,6 +15,7 @@ mod observe;
 pub mod prompts;
 pub mod reply;
 pub mod run;
+mod ruts;
 pub mod schema;
 pub mod settings;
 pub mod table;

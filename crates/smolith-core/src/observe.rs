@@ -1,11 +1,10 @@
 //! Filling in a step: what the reply asks for, and what the model is told came of it.
 
 use crate::code::CodeOutcome;
-use crate::memory::{ActionStep, Memory, Mistake, MistakeKind, Step};
+use crate::memory::{ActionStep, Memory, Mistake, MistakeKind};
 use crate::message::{Message, Part, Role, ToolCall, ToolResult};
 use crate::model::Reply;
 use crate::reply::{defines, find_calls, find_code, without_reasoning};
-use crate::schema::Schema;
 use crate::settings::{Settings, Style};
 use crate::text::head_and_tail;
 use crate::tool::{FINAL_ANSWER, ToolError};
@@ -28,7 +27,8 @@ pub fn action(step: &mut ActionStep, reply: Reply, settings: &Settings) -> Optio
     found
         .map_err(|problem| {
             if step.code.is_none() {
-                step.reply = Some(saying(&reply.message, &head_and_tail(&text, settings.observation_limit())));
+                step.reply =
+                    Some(saying(&reply.message, &head_and_tail(&text, settings.observation_limit())));
             }
             step.error = Some(Mistake::new(MistakeKind::Parsing, problem));
         })
@@ -90,13 +90,13 @@ fn call_action(
 }
 
 /// What becomes of one call in a reply.
-enum Route {
+pub enum Route {
     Run(Value),
     Refuse(ToolError),
     Answer(Value),
 }
 
-fn route(call: &ToolCall, step: &ActionStep, settings: &Settings) -> Route {
+pub fn route(call: &ToolCall, step: &ActionStep, settings: &Settings) -> Route {
     let is_answer = call.name == FINAL_ANSWER;
     if is_answer && step.calls.len() > 1 {
         return Route::Refuse(ToolError::new(prompts::ANSWER_ALONE));
@@ -159,27 +159,21 @@ pub fn code(step: &mut ActionStep, outcome: CodeOutcome, settings: &Settings, me
     if let Some(value) = outcome.value.as_ref().filter(|_| !outcome.is_final) {
         told.push(within(&prompts::show(value), limit / 2, "_"));
         step.media.extend(value.media());
+        if outcome.printed.is_empty() {
+            told.push(prompts::GO_ON.to_owned());
+        }
     }
     if told.is_empty() && outcome.error.is_none() && !outcome.is_final {
         told.push(prompts::NOTHING_PRINTED.to_owned());
     }
     step.observation = (!told.is_empty()).then(|| told.join("\n"));
-    step.error = outcome.error.map(|traceback| {
-        let mut message = head_and_tail(traceback.trim_end(), limit / 2).into_owned();
-        if failed_just_before(step, memory) {
-            message = format!("{message}\n{}", prompts::SAME_CODE);
-        }
-        Mistake::new(MistakeKind::Execution, message)
-    });
+    let traceback =
+        outcome.error.map(|traceback| head_and_tail(traceback.trim_end(), limit / 2).into_owned());
+    step.error = traceback.map(|traceback| Mistake::new(MistakeKind::Execution, traceback));
     (step.output, step.is_final) = (outcome.value, outcome.is_final && step.error.is_none());
     if !outcome.variables.is_empty() {
         memory.variables = outcome.variables;
     }
-}
-
-fn failed_just_before(step: &ActionStep, memory: &Memory) -> bool {
-    let before = memory.steps().next_back().map(|step| &**step);
-    matches!(before, Some(Step::Action(before)) if before.error.is_some() && before.code == step.code)
 }
 
 /// `text` cut to `limit`, with a pointer to the variable that holds all of it.
@@ -190,47 +184,8 @@ fn within(text: &str, limit: usize, variable: &str) -> String {
     format!("{}\n[In your next step, the variable `{variable}` holds all of it.]", head_and_tail(text, limit))
 }
 
-/// The plan in `reply`.
-pub fn plan(reply: &Reply) -> String {
-    let text = reply.message.text();
-    let plan = without_reasoning(&text).split(prompts::END_OF_PLAN).next().unwrap_or_default().trim();
-    if plan.is_empty() { "I have no plan yet." } else { plan }.to_owned()
-}
-
-/// Records a best-effort answer, and returns it.
-pub fn conclusion(
-    step: &mut ActionStep,
-    reply: Reply,
-    settings: &Settings,
-    schema: Option<&Schema>,
-) -> Value {
-    let text = reply.message.text();
-    let said = without_reasoning(&text);
-    let called = reply.message.tool_calls().find(|call| call.name == FINAL_ANSWER);
-    let answer = match called.map(|call| route(call, step, settings)) {
-        Some(Route::Answer(answer)) => answer,
-        _ => Value::from(said),
-    };
-    let answer = typed(answer.clone(), schema).unwrap_or(answer);
-    step.reply = Some(saying(&reply.message, &answer.to_string()));
-    step.error = Some(Mistake::new(MistakeKind::OutOfSteps, "The steps ran out before the task was done."));
-    step.output = Some(answer.clone());
-    answer
-}
-
-/// `answer` if it fits `schema`, or else the reason. JSON text that fits counts as what it spells.
-pub fn typed(answer: Value, schema: Option<&Schema>) -> Result<Value, String> {
-    let Some(schema) = schema else { return Ok(answer) };
-    let Err(problem) = schema.check(&answer.to_json(), |_| false) else { return Ok(answer) };
-    let text = answer.as_str().unwrap_or_default().trim().trim_start_matches("```json").trim_matches('`');
-    match serde_json::from_str::<Json>(text) {
-        Ok(spelled) if schema.check(&spelled, |_| false).is_ok() => Ok(spelled.into()),
-        _ => Err(format!("it does not fit the required type: {problem}")),
-    }
-}
-
 /// `reply` with its reasoning, and `text` in place of all else.
-fn saying(reply: &Message, text: &str) -> Message {
+pub fn saying(reply: &Message, text: &str) -> Message {
     let reasoning = reply.parts.iter().filter(|part| matches!(part, Part::Reasoning(_))).cloned();
     Message::new(Role::Assistant, reasoning.chain([Part::Text(text.to_owned())]).collect())
 }

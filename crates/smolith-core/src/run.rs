@@ -22,7 +22,7 @@ use crate::schema::Schema;
 use crate::settings::Settings;
 use crate::task::Assignment;
 use crate::tool::ToolError;
-use crate::{Error, ErrorKind, Result, Value};
+use crate::{Error, ErrorKind, Result, Value, answer, ruts};
 
 /// What a run needs before it can go on, and how the driver answers.
 #[derive(Debug)]
@@ -209,13 +209,13 @@ impl Run {
             Purpose::Plan => {
                 self.planned = self.step.number;
                 let ActionStep { notice, usage, timing, .. } = self.step.clone();
-                let (request, plan) = (notice.unwrap_or_default(), observe::plan(&reply));
+                let (request, plan) = (notice.unwrap_or_default(), answer::plan(&reply));
                 memory.push(Step::Planning(PlanningStep { request, plan, usage, timing }));
                 Need::Review
             }
             Purpose::Conclusion => {
                 let answer =
-                    observe::conclusion(&mut self.step, reply, &self.settings, self.answer_schema.as_ref());
+                    answer::conclusion(&mut self.step, reply, &self.settings, self.answer_schema.as_ref());
                 self.answer = Some(FinalAnswerStep { answer, best_effort: true });
                 self.remember(memory)
             }
@@ -233,10 +233,14 @@ impl Run {
             return Need::Taken(Box::new(take(&mut self.step)));
         }
         if !self.step.is_final {
+            ruts::point_out_repetition(&mut self.step, memory);
             return self.remember(memory);
         }
+        if ruts::is_accidental_none(&self.step, memory) {
+            return self.judge(Some(prompts::ANSWER_IS_NONE.to_owned()), memory);
+        }
         let answer = self.step.output.clone().unwrap_or_default();
-        match observe::typed(answer, self.answer_schema.as_ref()) {
+        match answer::typed(answer, self.answer_schema.as_ref()) {
             Ok(answer) => Need::Check(self.step.output.insert(answer).clone()),
             Err(refusal) => self.judge(Some(refusal), memory),
         }

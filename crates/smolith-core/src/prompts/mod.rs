@@ -30,7 +30,11 @@ pub(crate) const ANSWER_ALONE: &str =
 pub(crate) const ANSWER_MISSING: &str = "final_answer needs the argument `answer`.";
 pub(crate) const NOTHING_PRINTED: &str =
     "The code ran and printed nothing. If you have the answer, pass it to final_answer.";
+pub(crate) const GO_ON: &str = "Go on from this value. When you have the answer, pass it to final_answer.";
 pub(crate) const SAME_CODE: &str = "This same code failed before. Solve the task in a different way.";
+pub(crate) const SAME_STEP: &str = "You did this same step before. Use its result for the next part of the task, or pass the answer to final_answer.";
+pub(crate) const ANSWER_IS_NONE: &str =
+    "it is None, so a function probably printed its result instead of returning it";
 pub(crate) const INTERRUPTED: &str =
     "This step was stopped before it ended. Some of it may have taken effect.";
 pub(crate) const CANNOT_SHRINK: &str = "the prompt is too long for the model even with old steps compacted: \

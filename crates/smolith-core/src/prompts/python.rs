@@ -20,17 +20,25 @@ pub fn signature(spec: &ToolSpec) -> String {
     format!("{}({})", spec.name, parameters.collect::<Vec<_>>().join(", "))
 }
 
-/// A tool as the model of a code agent is shown it.
+/// A tool as the model of a code agent is shown it: as a call. Shown a typed signature, small models write its body.
 pub fn stub(spec: &ToolSpec) -> String {
-    let returns = spec.returns.as_ref().map(|schema| format!(" -> {}", type_name(schema, schema)));
-    let mut text =
-        format!("- {}{}: {}", signature(spec), returns.unwrap_or_default(), spec.description.trim());
+    let (mut arguments, mut comment) = (Vec::new(), spec.description.trim().to_owned());
     for (name, schema) in properties(&spec.parameters) {
-        if let Some(description) = schema["description"].as_str().filter(|text| !text.is_empty()) {
-            text = format!("{text}\n    {name}: {}", description.trim());
+        let default =
+            (!is_required(&spec.parameters, name)).then(|| format!("={}", literal(&schema["default"])));
+        arguments.push(format!("{name}{}", default.unwrap_or_default()));
+        comment = format!("{comment} {name} ({})", type_name(schema, &spec.parameters));
+        match schema["description"].as_str().map(str::trim).filter(|text| !text.is_empty()) {
+            Some(description) => comment = format!("{comment}: {description}"),
+            None => comment.push('.'),
         }
     }
-    text
+    if let Some(returns) =
+        spec.returns.as_ref().map(|schema| type_name(schema, schema)).filter(|name| name != "Any")
+    {
+        comment = format!("{comment} Returns {returns}.");
+    }
+    format!("{}({})  # {}", spec.name, arguments.join(", "), comment.replace('\n', "\n# "))
 }
 
 /// The Python type that `schema` describes. References are looked up in `root`.

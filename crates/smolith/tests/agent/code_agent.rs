@@ -22,7 +22,10 @@ async fn variables_last_and_tools_are_functions() {
         (Role::User, "Observation:\nn is 41"),
     ];
     assert_eq!(said, expected.map(|(role, text)| (role, text.to_owned())));
-    assert_has(&request.messages[0].text(), "add(a: int, b: int | None = None) -> int");
+    assert_has(
+        &request.messages[0].text(),
+        "add(a, b=None)  # Adds two numbers. a (int): The first. b (int | None): The second, 1 if left out. Returns int.",
+    );
     assert!(request.messages[0].text().ends_with("Be brief."));
 
     let mut types: Vec<_> = events.lock().unwrap().iter().map(|event| type_of(&event.kind)).collect();
@@ -151,6 +154,18 @@ async fn code_that_defines_a_tool_again_does_not_run() {
         2
     );
     assert_has(&model.told(1), "exists already");
+}
+
+#[tokio::test]
+async fn a_model_in_a_rut_is_told() {
+    let replies =
+        [code("add(1)"), code("add(1)"), code("final_answer(print(2))"), code("final_answer('two')")];
+    let model = Script::of(replies);
+    let outcome =
+        Agent::code(model.clone()).tool(add()).max_steps(3).build().unwrap().run("Go.").await.unwrap();
+    assert_has(&model.told(2), "same step before");
+    assert_has(&model.told(3), "it is None");
+    assert_eq!((outcome.ending(), outcome.answer().to_json()), (Ending::OutOfSteps, json!("two")));
 }
 
 #[tokio::test]

@@ -21,7 +21,7 @@ async fn each_call_has_its_own_memory_and_everything_rolls_up() {
 
     assert_eq!(outcome.answer().to_json(), json!(["42", "false"]));
     assert!(!text_of(&inner.requests()[1].messages).contains("Double"));
-    assert_has(&outer.requests()[0].messages[0].text(), "helper(task: str");
+    assert_has(&outer.requests()[0].messages[0].text(), "helper(task, additional_args=None)  # Helps.");
     assert_eq!((outcome.spent().model_calls, outcome.spent().usage.input_tokens), (3, 300));
     let events = events.lock().unwrap();
     let nested = events.iter().filter(|event| matches!(event.kind, EventKind::Code { .. }));

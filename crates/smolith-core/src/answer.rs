@@ -1,0 +1,59 @@
+//! Reading plans and answers out of replies.
+
+use crate::memory::{ActionStep, Mistake, MistakeKind};
+use crate::model::Reply;
+use crate::observe::{Route, route, saying};
+use crate::reply::{find_code, without_reasoning};
+use crate::schema::Schema;
+use crate::settings::Settings;
+use crate::tool::FINAL_ANSWER;
+use crate::{Json, Value, prompts};
+
+/// The plan in `reply`.
+pub fn plan(reply: &Reply) -> String {
+    let text = reply.message.text();
+    let plan = without_reasoning(&text).split(prompts::END_OF_PLAN).next().unwrap_or_default().trim();
+    if plan.is_empty() { "I have no plan yet." } else { plan }.to_owned()
+}
+
+/// Records a best-effort answer, and returns it.
+pub fn conclusion(
+    step: &mut ActionStep,
+    reply: Reply,
+    settings: &Settings,
+    schema: Option<&Schema>,
+) -> Value {
+    let text = reply.message.text();
+    let said = without_reasoning(&text);
+    let called = reply.message.tool_calls().find(|call| call.name == FINAL_ANSWER);
+    let answer = match called.map(|call| route(call, step, settings)) {
+        Some(Route::Answer(answer)) => answer,
+        _ => literal_in_code(said, settings).unwrap_or_else(|| said.into()),
+    };
+    let answer = typed(answer.clone(), schema).unwrap_or(answer);
+    step.reply = Some(saying(&reply.message, &answer.to_string()));
+    step.error = Some(Mistake::new(MistakeKind::OutOfSteps, "The steps ran out before the task was done."));
+    step.output = Some(answer.clone());
+    answer
+}
+
+/// A model that is used to code wraps even its last word in it. No code runs now, but a literal can be read.
+fn literal_in_code(said: &str, settings: &Settings) -> Option<Value> {
+    let code = find_code(said, (&settings.code_tags.0, &settings.code_tags.1))?.code;
+    let argument =
+        code.strip_prefix("final_answer(").and_then(|rest| rest.strip_suffix(')')).unwrap_or(&code);
+    let quoted = argument.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+    let quoted = quoted.filter(|text| !text.contains(['\'', '\\'])).map(Json::from);
+    quoted.or_else(|| serde_json::from_str(argument).ok()).map(Value::from)
+}
+
+/// `answer` if it fits `schema`, or else the reason. JSON text that fits counts as what it spells.
+pub fn typed(answer: Value, schema: Option<&Schema>) -> Result<Value, String> {
+    let Some(schema) = schema else { return Ok(answer) };
+    let Err(problem) = schema.check(&answer.to_json(), |_| false) else { return Ok(answer) };
+    let text = answer.as_str().unwrap_or_default().trim().trim_start_matches("```json").trim_matches('`');
+    match serde_json::from_str::<Json>(text) {
+        Ok(spelled) if schema.check(&spelled, |_| false).is_ok() => Ok(spelled.into()),
+        _ => Err(format!("it does not fit the required type: {problem}")),
+    }
+}
