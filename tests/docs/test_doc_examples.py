@@ -55,12 +55,16 @@ def test_python(source, tmp_path):
 @pytest.fixture(scope="module")
 def rustc():
     """A command that compiles against the crates that the workspace has built."""
-    build = "cargo build --workspace --locked --message-format json".split()
+    build = "cargo build --workspace --locked --lib --bins --tests --examples --message-format json".split()
     notes = map(json.loads, subprocess.check_output(build, cwd=ROOT, text=True).splitlines())
     command = ["rustc", "--edition=2024", "-L", f"dependency={BUILT / 'deps'}"]
     for note in notes:
         name = note.get("target", {}).get("name")
-        if note["reason"] == "compiler-artifact" and name in ("smolith", "tokio") and note["target"]["kind"] == ["lib"]:
+        if (
+            note["reason"] == "compiler-artifact"
+            and name in ("smolith", "tokio")
+            and note["filenames"][0].endswith(".rlib")
+        ):
             command += ["--extern", f"{name}={note['filenames'][0]}"]
     return command
 
