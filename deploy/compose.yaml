@@ -52,6 +52,12 @@ services:
     deploy:
       replicas: 3
 
+  # The runs as a web page. Its log has the address with the token.
+  page:
+    <<: *smolith
+    command: [serve, --host, 0.0.0.0, --port, "7654"]
+    ports: ["127.0.0.1:7654:7654"]
+
 volumes:
   journal:
   temporal:

@@ -38,7 +38,9 @@ class RunWorkflow:
     @workflow.run
     async def run(self, run_id: str, failover_seconds: float) -> str:
         patience = _FIRST_LOOK
-        while not workflow.info().is_continue_as_new_suggested():
+        while True:
+            if workflow.info().is_continue_as_new_suggested():
+                workflow.continue_as_new(args=[run_id, failover_seconds])
             self._is_decided = False
             status: str = await workflow.execute_activity(
                 DRIVE,
@@ -53,4 +55,3 @@ class RunWorkflow:
                 patience = _FIRST_LOOK if self._is_decided else min(2 * patience, _RAREST_LOOK)
             elif status != HANDED_ON:
                 return status
-        workflow.continue_as_new(args=[run_id, failover_seconds])
