@@ -158,4 +158,5 @@ class ServedTurn:
     run_id: str
     task: str | None
     has_files: bool
+
 def command(arguments: list[str]) -> int: ...
