@@ -5,6 +5,7 @@ mod content;
 mod python;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use python::Interpreters;
@@ -23,6 +24,9 @@ use crate::console;
 use crate::serve::hub::Hub;
 use crate::serve::listen::Port;
 use crate::serve::problem::Problem;
+
+/// Long, because a host's user who went to lunch would lose their variables to it.
+const IDLE_SESSION: Duration = Duration::from_secs(24 * 60 * 60);
 
 /// Where messages go over stdio.
 pub type Output = Box<dyn tokio::io::AsyncWrite + Send + Unpin>;
@@ -45,8 +49,7 @@ pub async fn over_http(hub: Arc<Hub>, port: Port) -> Result<()> {
     console::output(&format!("{}/mcp?token={}", port.origin(), port.token_in_address()))?;
     console::note("Give that address to an MCP host. The token may go in `Authorization: Bearer` instead.");
     let (server, mut sessions) = (Server::new(hub), LocalSessionManager::default());
-    // A host's user may think for longer than any timeout, and would lose their variables to it.
-    sessions.session_config.keep_alive = None;
+    sessions.session_config.keep_alive = Some(IDLE_SESSION);
     // The port's guard has checked the host, and knows the names that the user allowed.
     let config = StreamableHttpServerConfig::default().disable_allowed_hosts();
     let service = StreamableHttpService::new(move || Ok(server.clone()), Arc::new(sessions), config);

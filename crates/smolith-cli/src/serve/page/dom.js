@@ -64,7 +64,8 @@ const dot = (tone) => h(`span.dot.${tone}`);
 const pretty = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
 const joined = (...facts) => facts.filter(Boolean).join(" · ");
 const sum = (items, amount) => items.reduce((total, item) => total + amount(item), 0);
-const count = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
+const count = (number) => (number < 1e4 ? number.toLocaleString("en") : compact(number));
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 const tokens = (usage) => (usage ? usage.input_tokens + usage.output_tokens : 0);
 

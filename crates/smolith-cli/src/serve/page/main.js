@@ -63,6 +63,7 @@ function draw() {
   if (byId("status").textContent !== (label ?? "")) fill(byId("status"), label && [dot(tone), h("span", label)]);
 
   drawChat(shown.trace);
+  if (wasAtEnd && !data.run) closeOldSteps();
   if (!data.run) drawControls(status);
   if (!byId("timeline").hidden) drawTimeline(shown.trace);
   else if (wasAtEnd && !data.run) scrollToEnd();

@@ -2,6 +2,8 @@
 
 const OPEN_STEPS = 8;
 const CALLS_AT_ONCE = 30;
+/** The steps that opened by themselves, the oldest first. */
+const selfOpened = [];
 
 function drawStep(step) {
   if (!step.node) {
@@ -9,6 +11,7 @@ function drawStep(step) {
     const ontoggle = () => step.node.open !== step.hasBody && drawStep(step);
     step.node = h("details.step", { open, ontoggle }, h("summary"), h("div.stack"));
     turnNode(step.turn).querySelector(".steps").append(step.node);
+    if (open) selfOpened.push(step);
   }
   const [summary, body] = step.node.children;
   const gist = step.thought || step.code || step.calls.map((call) => call.name).join(", ") || step.draft;
@@ -16,6 +19,14 @@ function drawStep(step) {
   fill(summary, dot(toneOf(step)), h("b", stepName(step)), h("span.one-line", gist.slice(0, 200)), h("span.facts", facts));
   step.hasBody = step.node.open;
   fill(body, step.hasBody && stepBody(step));
+}
+
+/** For a reader who follows the end of the run, and so is not reading these. */
+function closeOldSteps() {
+  for (const step of selfOpened.splice(0, selfOpened.length - 3 * OPEN_STEPS)) {
+    step.node.open = false;
+    drawStep(step);
+  }
 }
 
 function toneOf(step) {

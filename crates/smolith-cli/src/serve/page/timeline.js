@@ -29,7 +29,7 @@ function drawTimeline(trace) {
   const cached = used("cached_tokens") ? `, ${count(used("cached_tokens"))} cached` : "";
   const tiles = [
     [duration(sum(trace.turns, (turn) => turn.end - turn.start)), "in all"],
-    [steps.length.toLocaleString("en"), steps.length === 1 ? "step" : "steps"],
+    [count(steps.length), steps.length === 1 ? "step" : "steps"],
     [count(used("input_tokens")), `tokens read${cached}`],
     [count(used("output_tokens")), "tokens written"],
   ];
