@@ -143,7 +143,7 @@ async fn resume(State(hub): Shared, Path(id): Path<String>) -> Answer {
 async fn stop(State(hub): Shared, Path(id): Path<String>) -> Answer {
     match hub.live(&id) {
         Some(live) => live.cancel.cancel(),
-        None if find(&hub, &id).await?.status == Status::Running => {
+        None if matches!(find(&hub, &id).await?.status, Status::Running | Status::Queued) => {
             return Err(Problem::conflict("another process drives this run: stop it there"));
         }
         None => {}

@@ -52,7 +52,7 @@ impl Follower {
                     // The status comes first, so that no event can slip in between it and the end.
                     let run = self.hub.journal.run(&self.id).await?;
                     let events = self.read_journal(u64::MAX).await?;
-                    if events.is_empty() && run.status != Status::Running {
+                    if events.is_empty() && !matches!(run.status, Status::Running | Status::Queued) {
                         return Ok(vec![Followed::End(run)]);
                     }
                     if events.is_empty() {

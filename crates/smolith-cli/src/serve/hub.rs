@@ -58,6 +58,9 @@ impl Hub {
         if self.live(id).is_some() {
             return Err(busy());
         }
+        if self.is_clustered(id).await {
+            return Err(Problem::conflict("this run belongs to a cluster: go on with it there"));
+        }
         let slot = self.slot().await?;
         let live = Arc::new(Live::new(self.journal.run(id).await.map_or(0, |run| run.events)));
         if !Arc::ptr_eq(self.turns.lock().entry(id.to_owned()).or_insert(live.clone()), &live) {
@@ -162,10 +165,15 @@ impl Hub {
             let _ = tokio::time::timeout(GRACE, live.ending()).await;
         }
         self.journal.decide(id, approval, decision).await?;
-        if resume && self.journal.approvals(id).await?.is_empty() {
+        if resume && !self.is_clustered(id).await && self.journal.approvals(id).await?.is_empty() {
             self.start(id, None).await?;
         }
         Ok(())
+    }
+
+    /// Whether the run was given to a cluster, whose workers have its agent and resume it themselves.
+    async fn is_clustered(&self, id: &str) -> bool {
+        self.journal.queued(id).await.is_ok()
     }
 
     /// Leaves every run in a state from which it can be resumed.

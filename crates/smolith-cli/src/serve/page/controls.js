@@ -99,7 +99,7 @@ function drawApprovals(approvals) {
 function drawControls(status) {
   const isWorking = status === "running" || status === "waiting";
   byId("stop").hidden = !isWorking;
-  byId("send").hidden = isWorking || status === "paused";
+  byId("send").hidden = isWorking || status === "paused" || status === "queued";
   const canResume = ["cancelled", "failed", "interrupted", "paused"].includes(status);
   byId("resume").hidden = !canResume || (status === "paused" && shown.trace.approvals.size > 0);
   drawApprovals([...shown.trace.approvals.values()]);

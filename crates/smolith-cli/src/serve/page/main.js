@@ -1,9 +1,10 @@
 // The shown run and when it is drawn. With `data.run` the page is an export, and talks to no server.
 
 const STATUSES = {
+  queued: ["Queued", ""],
   running: ["Working", "busy"],
   waiting: ["Needs approval", "wait"],
-  paused: ["Needs approval", "wait"],
+  paused: ["Paused", "wait"],
   answered: ["Answered", "good"],
   out_of_steps: ["Out of steps", "wait"],
   over_budget: ["Over budget", "bad"],
@@ -28,14 +29,15 @@ function remember(storage, key, value) {
   }
 }
 
-function statusOf({ id, info, trace }) {
+function statusOf({ id, info, trace, isQueued }) {
+  if (isQueued) return "queued";
   if (info || !id) return info?.status;
   return trace.approvals.size > 0 ? "waiting" : "running";
 }
 
 /** Takes in that the run is at rest, so that no step is left looking busy. */
 function settle(info) {
-  shown.info = info;
+  Object.assign(shown, { info, isQueued: false });
   const turn = shown.trace.turns.at(-1);
   if (turn) {
     turn.abandoned = true;

@@ -29,7 +29,7 @@ function listen() {
     run.stream = null;
   };
   stream.onmessage = ({ data, lastEventId }) => {
-    Object.assign(run, { info: null, isOffline: false }).trace.add(JSON.parse(data));
+    Object.assign(run, { info: null, isOffline: false, isQueued: false }).trace.add(JSON.parse(data));
     run.trace.place = lastEventId;
     drawSoon();
   };
@@ -58,6 +58,9 @@ async function refreshList() {
   // Another tab or another process has gone on with the run.
   const current = runs.find((run) => run.id === shown.id);
   if (current && !shown.stream && current.events > parseInt(shown.trace.place)) listen();
+
+  shown.isQueued = current?.status === "queued";
+  if (shown.isQueued) drawSoon();
 
   const rows = runs.map((run) => [run.id, run.task, run.waiting ? "waiting" : run.status, ago(run.updated)]);
   const state = JSON.stringify([rows, shown.id]);
