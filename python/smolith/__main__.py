@@ -12,7 +12,12 @@ def main() -> int:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     # Code then sees the packages that are installed beside smolith, whichever Python comes first on PATH.
     os.environ.setdefault("SMOLITH_PYTHON", sys.executable)
-    return _native.command(["smolith", *sys.argv[1:]])
+    arguments = ["smolith", *sys.argv[1:]]
+    if sys.argv[1:2] in (["serve"], ["mcp"]) and any(each.partition("=")[0] == "--agent" for each in arguments):
+        from . import _named_agent
+
+        return _named_agent.main(arguments)
+    return _native.command(arguments)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from support.command import BUILT, without_keys
 
 SHOP = f"{Path(__file__).parent / 'shop_agent.py'}:agent"
 PATIENCE = 120
-PYTHON_COMMAND = [sys.executable, "-c", "import sys, smolith._named_agent as m; sys.exit(m.main(sys.argv))"]
+PYTHON_COMMAND = [sys.executable, "-m", "smolith"]
 
 
 def until(look):
