@@ -44,8 +44,8 @@ struct Link {
 impl Postgres {
     /// Journals at one URL share their connections, since a server allows few.
     pub fn open(url: &str) -> Result<Self> {
-        static OPEN: LazyLock<PerProcess<Mutex<HashMap<String, Weak<Database>>>>> =
-            LazyLock::new(PerProcess::default);
+        type ByUrl = HashMap<String, Weak<Database>>;
+        static OPEN: LazyLock<PerProcess<Mutex<ByUrl>>> = LazyLock::new(PerProcess::default);
         let open = OPEN.get_or_init(Mutex::default);
         if let Some(database) = open.lock().get(url).and_then(Weak::upgrade) {
             return Ok(Self(database));
@@ -76,14 +76,11 @@ impl Postgres {
         Ok(self.0.link.get_or_init(make).clone())
     }
 
-    fn with<T: Send + 'static, F>(
-        &self,
-        work: impl FnOnce(Arc<Link>) -> F + Send,
-    ) -> impl Future<Output = Result<T>> + Send
+    async fn with<T: Send + 'static, F>(&self, work: impl FnOnce(Arc<Link>) -> F + Send) -> Result<T>
     where
         F: Future<Output = Result<T>> + Send + 'static,
     {
-        async { on_own_thread(work(self.link()?)).await }
+        on_own_thread(work(self.link()?)).await
     }
 }
 

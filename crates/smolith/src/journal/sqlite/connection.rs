@@ -22,8 +22,10 @@ const TABLES: &str = "
 /// Empty until it is first used.
 pub(super) type Slot = tokio::sync::Mutex<Option<Connection>>;
 
-/// Every slot, with its process and its file.
-static SLOTS: std::sync::Mutex<Vec<(u32, Arc<Path>, Weak<Slot>)>> = std::sync::Mutex::new(Vec::new());
+/// A slot, with its process and its file.
+type Listed = (u32, Arc<Path>, Weak<Slot>);
+
+static SLOTS: std::sync::Mutex<Vec<Listed>> = std::sync::Mutex::new(Vec::new());
 
 pub(super) fn new_slot(path: &Arc<Path>) -> Arc<Slot> {
     let slot = Arc::default();
