@@ -47,7 +47,7 @@ def test_files_go_in_and_come_back_without_overwriting(smolith, server, tmp_path
         assert smolith.run("Copy.", "--file", "in.csv", "--output-dir", "made").returncode == 0
     made = {path.name: path.read_text() for path in (tmp_path / "made").iterdir()}
     assert made == {"out.txt": "first a,b", "out-2.txt": "second a,b"}
-    assert "a,b\n1,2" in server.told(0)
+    assert '{"a": 1, "b": 2}' in server.told(0)
 
 
 def test_a_chart_as_the_answer_is_saved_and_named(smolith, server, tmp_path):

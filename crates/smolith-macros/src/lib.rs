@@ -3,7 +3,10 @@
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::punctuated::Punctuated;
-use syn::{Attribute, Error, Expr, FnArg, GenericArgument, Ident, ItemFn, Lit, Pat, PathArguments, ReturnType, Token, Type};
+use syn::{
+    Attribute, Error, Expr, FnArg, GenericArgument, Ident, ItemFn, Lit, Pat, PathArguments, ReturnType,
+    Token, Type,
+};
 
 /// Turns a function, async or not, into a function of no arguments that returns it as a tool.
 ///
@@ -17,11 +20,15 @@ use syn::{Attribute, Error, Expr, FnArg, GenericArgument, Ident, ItemFn, Lit, Pa
 pub fn tool(options: proc_macro::TokenStream, function: proc_macro::TokenStream) -> proc_macro::TokenStream {
     let options = syn::parse_macro_input!(options with Punctuated::<Ident, Token![,]>::parse_terminated);
     let function = syn::parse_macro_input!(function as ItemFn);
-    expand(&options.into_iter().collect::<Vec<_>>(), function).unwrap_or_else(Error::into_compile_error).into()
+    expand(&options.into_iter().collect::<Vec<_>>(), function)
+        .unwrap_or_else(Error::into_compile_error)
+        .into()
 }
 
 fn expand(options: &[Ident], mut function: ItemFn) -> syn::Result<TokenStream> {
-    if let Some(unknown) = options.iter().find(|option| *option != "needs_approval" && *option != "safe_to_repeat") {
+    if let Some(unknown) =
+        options.iter().find(|option| *option != "needs_approval" && *option != "safe_to_repeat")
+    {
         return Err(Error::new_spanned(unknown, "the options are `needs_approval` and `safe_to_repeat`"));
     }
     let has_option = |name| options.iter().any(|option| option == name);
@@ -30,12 +37,16 @@ fn expand(options: &[Ident], mut function: ItemFn) -> syn::Result<TokenStream> {
     let docs = take_docs(&mut function.attrs);
     let description = text_of(&docs);
     if description.is_empty() {
-        return Err(Error::new_spanned(&function.sig.ident, "add a doc comment: it tells the model what the tool does"));
+        return Err(Error::new_spanned(
+            &function.sig.ident,
+            "add a doc comment: it tells the model what the tool does",
+        ));
     }
     let arguments = function.sig.inputs.iter_mut().map(argument).collect::<syn::Result<Vec<_>>>()?;
     let (fields, passed): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
 
-    let (name, visibility) = (function.sig.ident.clone(), std::mem::replace(&mut function.vis, syn::Visibility::Inherited));
+    let (name, visibility) =
+        (function.sig.ident.clone(), std::mem::replace(&mut function.vis, syn::Visibility::Inherited));
     let tool_name = syn::ext::IdentExt::unraw(&name).to_string();
     let mut call = match function.sig.asyncness {
         Some(_) => quote!(#name(#(#passed),*).await),
@@ -80,7 +91,10 @@ fn argument(input: &mut FnArg) -> syn::Result<(TokenStream, TokenStream)> {
         return Err(Error::new_spanned(input, "for a tool with state, implement the `Tool` trait"));
     };
     let Pat::Ident(pattern) = &*typed.pat else {
-        return Err(Error::new_spanned(&typed.pat, "give this argument a plain name, by which the model can pass it"));
+        return Err(Error::new_spanned(
+            &typed.pat,
+            "give this argument a plain name, by which the model can pass it",
+        ));
     };
     let (name, docs) = (&pattern.ident, take_docs(&mut typed.attrs));
     Ok(match &*typed.ty {

@@ -10,11 +10,13 @@ use smolith::{Agent, AgentBuilder, BoxFuture, Budget, Error, Executor, Model, Pr
 use super::AgentArgs;
 use crate::console;
 
+type Tools = Vec<Arc<dyn Tool>>;
+
 /// An agent that still lacks its journal and approver, with what it needs to be kept alive.
 pub struct Assembled {
     pub builder: AgentBuilder,
     /// Its tools, without its managed agents.
-    pub tools: Vec<Arc<dyn Tool>>,
+    pub tools: Tools,
     pub model_name: String,
     pub servers: Servers,
 }
@@ -49,7 +51,7 @@ impl AgentArgs {
         &'a self,
         model: Arc<dyn Model>,
         servers: &'a mut Servers,
-    ) -> BoxFuture<'a, Result<(AgentBuilder, Vec<Arc<dyn Tool>>)>> {
+    ) -> BoxFuture<'a, Result<(AgentBuilder, Tools)>> {
         Box::pin(async move {
             let mut tools =
                 self.tool.iter().map(|name| smolith::tools::by_name(name)).collect::<Result<Vec<_>>>()?;

@@ -27,10 +27,10 @@ const MEDIA_TYPES: [(&str, &str); 8] = [
     ("mp4", "video/mp4"),
 ];
 
-/// Paragraphs to follow the task's text, and the media to go with it.
-pub(super) fn describe(task: &Assignment, settings: &Settings) -> (Vec<String>, Vec<Media>) {
+/// `asked` among paragraphs on what comes with it, and the media to go with those.
+pub(super) fn describe(asked: String, task: &Assignment, settings: &Settings) -> (Vec<String>, Vec<Media>) {
     let runs_code = settings.style == Style::Code;
-    let (mut paragraphs, mut media) = (Vec::new(), task.media.clone());
+    let (mut tables, mut paragraphs, mut media) = (Vec::new(), vec![asked], task.media.clone());
     if !task.variables.is_empty() {
         let lines = task.variables.iter().map(|(name, value)| match runs_code {
             true => format!("\n- {name}: {}", summary(value)),
@@ -44,11 +44,11 @@ pub(super) fn describe(task: &Assignment, settings: &Settings) -> (Vec<String>, 
     for file in task.files.iter().take(FILES_SHOWN) {
         let mime = MEDIA_TYPES.iter().find(|(ending, _)| file.has_ending(ending)).map(|(_, mime)| *mime);
         media.extend(mime.map(|mime| Media::shared(mime.to_owned(), file.bytes())));
-        paragraphs.push(match Table::read(file, task, settings) {
-            Some(table) => loaded(file, &table),
-            None if runs_code => preview(file),
-            None => quote(file, settings),
-        });
+        match Table::read(file, task, settings) {
+            Some(table) => tables.push(loaded(file, &table, settings)),
+            None if runs_code => paragraphs.push(preview(file)),
+            None => paragraphs.push(quote(file, settings)),
+        }
     }
     if let Some(rest) = task.files.get(FILES_SHOWN..).filter(|rest| !rest.is_empty()) {
         let names = rest.iter().map(File::name).collect::<Vec<_>>().join(", ");
@@ -58,7 +58,8 @@ pub(super) fn describe(task: &Assignment, settings: &Settings) -> (Vec<String>, 
         let shape = type_name(schema, schema);
         paragraphs.push(format!("Pass final_answer a value of the form {shape}. Its JSON Schema: {schema}"));
     }
-    (paragraphs, media)
+    // After a long description of a table, a small model has forgotten the question.
+    ([tables, paragraphs].concat(), media)
 }
 
 fn summary(value: &Value) -> String {

@@ -118,15 +118,8 @@ pub fn system_prompt(settings: &Settings) -> Result<String> {
 /// The step that gives `task` to the model.
 pub fn task_step(settings: &Settings, task: &Assignment) -> Result<TaskStep> {
     let asked = templates::render(settings, "user_prompt_template", context! { task => task.text.as_str() })?;
-    let (descriptions, media) = attachments::describe(task, settings);
-    Ok(TaskStep { task: descriptions.into_iter().fold(asked, |all, more| format!("{all}\n\n{more}")), media })
-}
-
-/// What the model is told once its steps for `task` have run out.
-pub fn last_call(settings: &Settings, task: &str) -> Result<String> {
-    let render = |name| templates::render(settings, name, context! { task, remaining_steps => 0 });
-    let text = [render("final_answer.pre_messages")?, render("final_answer.post_messages")?].join("\n\n");
-    Ok(text.trim().to_owned())
+    let (paragraphs, media) = attachments::describe(asked, task, settings);
+    Ok(TaskStep { task: paragraphs.join("\n\n"), media })
 }
 
 /// What a managed agent is told when its manager gives it `task`.

@@ -3,20 +3,31 @@
 use super::python::literal;
 use crate::Json;
 use crate::code::File;
+use crate::settings::Settings;
 use crate::table::{Column, Layout, Table};
 use crate::text::head;
 
 const ROW_BYTES: usize = 1_500;
 const VALUES_LISTED: usize = 6;
 
-/// For a table that is already a variable.
-pub(super) fn loaded(file: &File, table: &Table) -> String {
+/// For a table that is already a variable. It leads with that: a file's name sends small models to pandas.
+pub(super) fn loaded(file: &File, table: &Table, settings: &Settings) -> String {
     let Table { variable, columns } = table;
-    let notes: String = columns.iter().filter_map(note).map(|note| format!("\n{note}")).collect();
+    let mut notes: String = columns.iter().filter_map(note).map(|note| format!("\n{note}")).collect();
+    let with_gaps = columns.iter().filter(|column| column.cells.contains(&Json::Null));
+    let with_gaps: Vec<_> = with_gaps.map(|column| format!("{:?}", column.name)).collect();
+    if !with_gaps.is_empty() {
+        notes = format!("{notes}\nThese are None in some rows: {}", with_gaps.join(", "));
+    }
+    let advice = match settings.imports.iter().any(|name| name == "pandas" || name == "*") {
+        true => format!("`pandas.DataFrame({variable})` makes a data frame of it."),
+        false => format!("Work on it in plain Python, with `for row in {variable}`."),
+    };
     format!(
-        "The file {:?} is already loaded as `{variable}`, a list of {} dicts. The first is:\n{}{}",
-        file.name(),
+        "The variable `{variable}` is already defined: a list of {} dicts, one for each row of {:?}. \
+         The first is:\n{}{}\n{advice}",
         table.len(),
+        file.name(),
         head(&literal(&table.row(0)), ROW_BYTES),
         head(&notes, ROW_BYTES),
     )
@@ -31,19 +42,13 @@ fn note(Column { name, cells, is_ambiguous }: &Column) -> Option<String> {
         }
         cell.is_string() && values.len() <= VALUES_LISTED
     });
-    let mut facts = Vec::new();
     if *is_ambiguous {
-        facts.push(
-            "is text, because its marks could be decimal marks or separate thousands: say which you assume"
-                .to_owned(),
-        );
-    } else if is_category && values.len() > 1 {
-        facts.push(format!("is one of {}", values.into_iter().map(literal).collect::<Vec<_>>().join(", ")));
+        return Some(format!(
+            "{name:?} is text, because its marks could be decimal marks or separate thousands: say which you assume"
+        ));
     }
-    if cells.contains(&Json::Null) {
-        facts.push("is None in some rows".to_owned());
-    }
-    (!facts.is_empty()).then(|| format!("{name:?} {}", facts.join(", and ")))
+    let listed = || values.iter().copied().map(literal).collect::<Vec<_>>().join(", ");
+    (is_category && values.len() > 1).then(|| format!("{name:?} is one of {}", listed()))
 }
 
 /// For a table that the code has to read: what it cannot see in the first lines. `start` is the file's start.

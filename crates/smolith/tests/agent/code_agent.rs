@@ -128,7 +128,7 @@ async fn numbers_in_a_table_are_read_only_where_that_takes_no_guess() {
         json!({"zip": "01234", "price": 2.5, "total": 1234.5, "unclear": "1.234", "mass": null})
     );
     assert_has(&model.told(0), "\"unclear\" is text, because");
-    assert_has(&model.told(0), "\"mass\" is None in some rows");
+    assert_has(&model.told(0), "None in some rows: \"mass\"");
 }
 
 #[tokio::test]
