@@ -122,6 +122,13 @@ pub fn task_step(settings: &Settings, task: &Assignment) -> Result<TaskStep> {
     Ok(TaskStep { task: paragraphs.join("\n\n"), media })
 }
 
+/// What the model is told once its steps for `task` have run out.
+pub fn last_call(settings: &Settings, task: &str) -> Result<String> {
+    let render = |name| templates::render(settings, name, context! { task, remaining_steps => 0 });
+    let text = [render("final_answer.pre_messages")?, render("final_answer.post_messages")?].join("\n\n");
+    Ok(text.trim().to_owned())
+}
+
 /// What a managed agent is told when its manager gives it `task`.
 pub fn brief(settings: &Settings, task: &str) -> Result<String> {
     templates::render(settings, "managed_agent.task", context! { task })
