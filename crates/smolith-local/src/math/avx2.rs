@@ -2,7 +2,7 @@
 
 use std::arch::x86_64::*;
 
-use bytemuck::cast;
+use bytemuck::{cast, pod_read_unaligned};
 
 use super::tile::{self, Block, PLANES, Tile};
 use super::{HalfRow, STREAMS, Sums, WIDTH};
@@ -39,7 +39,9 @@ fn multiply_tiles(tiles: [&Tile; STREAMS], block: &Block, sums: &mut Sums) {
         let levels = _mm256_set1_epi32(cast(block.levels[index]));
         let sizes = _mm256_abs_epi8(levels);
         for (dot, tile) in dots.iter_mut().zip(tiles) {
-            let pairs = _mm256_maddubs_epi16(sizes, _mm256_sign_epi8(cast(tile::plane(tile, index)), levels));
+            // Read straight into a vector: by way of an array, a release build moves the bytes one by one.
+            let weights: __m256i = pod_read_unaligned(tile::plane_bytes(tile, index));
+            let pairs = _mm256_maddubs_epi16(sizes, _mm256_sign_epi8(weights, levels));
             *dot = _mm256_add_epi32(*dot, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
         }
     }

@@ -52,7 +52,12 @@ pub fn scales(tile: &Tile) -> [u16; ROWS] {
 
 #[inline(always)]
 pub fn plane(tile: &Tile, index: usize) -> Plane {
-    bytemuck::pod_read_unaligned(&tile[SCALES + index * size_of::<Plane>()..][..size_of::<Plane>()])
+    bytemuck::pod_read_unaligned(plane_bytes(tile, index))
+}
+
+#[inline(always)]
+pub fn plane_bytes(tile: &Tile, index: usize) -> &[u8] {
+    &tile[SCALES + index * size_of::<Plane>()..][..size_of::<Plane>()]
 }
 
 /// Quantizes 8 rows of weights into `panel`.
