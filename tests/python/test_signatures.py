@@ -60,7 +60,7 @@ def assert_accepts_the_same_calls(ours, theirs):
         )
 
 
-@pytest.mark.parametrize(("module", "name"), pairs())
+@pytest.mark.parametrize(("module", "name"), list(pairs()))
 def test_every_call_that_smolagents_accepts_is_accepted(module, name):
     ours, theirs = (
         getattr(importlib.import_module(f"{package}.{module}"), name) for package in ("smolith", "smolagents")

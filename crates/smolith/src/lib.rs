@@ -33,6 +33,7 @@
 //! | `mcp` | Tools from MCP servers |
 //! | `otel` | OpenTelemetry spans, once the standard variables name a collector |
 //! | `bedrock` | Models on Amazon Bedrock |
+//! | `otel` | OpenTelemetry spans |
 
 #![warn(missing_docs)]
 
