@@ -33,7 +33,6 @@
 //! | `mcp` | Tools from MCP servers |
 //! | `otel` | OpenTelemetry spans, once the standard variables name a collector |
 //! | `bedrock` | Models on Amazon Bedrock |
-//! | `otel` | OpenTelemetry spans |
 
 #![warn(missing_docs)]
 

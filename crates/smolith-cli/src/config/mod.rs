@@ -25,7 +25,7 @@ pub struct AgentArgs {
     #[arg(long, value_name = "FILE", help_heading = "Agent")]
     pub config: Option<PathBuf>,
 
-    /// Such as openai/…, anthropic/…, ollama/…, or local/<Hub id or path> [default: a vendor whose key is set,
+    /// Such as openai/…, anthropic/…, ollama/…, or local/ with a Hub id or a path [default: a vendor whose key is set,
     /// else the embedded model]
     #[arg(long, short, value_name = "PROVIDER/ID", help_heading = "Model")]
     pub model: Option<String>,
