@@ -12,6 +12,7 @@ import time
 import urllib.parse
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import peers
@@ -142,8 +143,9 @@ def sandboxes(name: str) -> Figures:
 
 def tool_call(name: str) -> Figures:
     with contextlib.ExitStack() as stack:
-        run = interpreter(name, stack)()
-        times = [timed(lambda: run("for _ in range(900):\n    tick()")) for _ in range(15)]
+        # A new session each time, since Monty caps the calls of one.
+        launch = interpreter(name, stack)
+        times = [timed(partial(launch(), "for _ in range(900):\n    tick()")) for _ in range(15)]
     return {"µs": statistics.median(times) / 900 * 1e6}
 
 
