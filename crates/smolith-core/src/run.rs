@@ -232,6 +232,9 @@ impl Run {
         if self.is_single_step {
             return Need::Taken(Box::new(take(&mut self.step)));
         }
+        if ruts::echoes_last_value(&self.step, memory) {
+            (self.step.is_final, self.step.observation) = (true, None);
+        }
         if !self.step.is_final {
             ruts::point_out_repetition(&mut self.step, memory);
             return self.remember(memory);

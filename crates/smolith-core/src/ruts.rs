@@ -36,6 +36,14 @@ pub fn is_accidental_none(step: &ActionStep, memory: &Memory) -> bool {
     hides_none && !was_refused && step.output.as_ref().is_none_or(|answer| answer.is_null())
 }
 
+/// Whether the code only spells out the value that the step before computed, which is a small model's way to answer.
+pub fn echoes_last_value(step: &ActionStep, memory: &Memory) -> bool {
+    let (Some(before), Some(code)) = (action_before(memory), &step.code) else { return false };
+    let is_literal = code.parse::<f64>().is_ok_and(f64::is_finite);
+    let is_same_value = step.output.is_some() && step.output == before.output;
+    is_literal && is_same_value && before.error.is_none() && before.code != step.code
+}
+
 fn action_before(memory: &Memory) -> Option<&ActionStep> {
     match &**memory.steps().next_back()? {
         Step::Action(step) => Some(step),

@@ -21,7 +21,9 @@ pub(super) fn loaded(file: &File, table: &Table, settings: &Settings) -> String 
     }
     let advice = match settings.imports.iter().any(|name| name == "pandas" || name == "*") {
         true => format!("`pandas.DataFrame({variable})` makes a data frame of it."),
-        false => format!("Work on it in plain Python, with `for row in {variable}`."),
+        false => {
+            format!("Work on it in plain Python, as in `sum(row[a] for row in {variable} if row[b] == c)`.")
+        }
     };
     format!(
         "The variable `{variable}` is already defined: a list of {} dicts, one for each row of {:?}. \

@@ -169,6 +169,13 @@ async fn a_model_in_a_rut_is_told() {
 }
 
 #[tokio::test]
+async fn repeating_the_number_just_computed_is_an_answer() {
+    let model = Script::of([code("7"), code("7"), code("add(41)"), code("42")]);
+    let outcome = Agent::code(model).tool(add()).build().unwrap().run("Go.").await.unwrap();
+    assert_eq!((outcome.ending(), outcome.answer().to_json()), (Ending::Answered, json!(42)));
+}
+
+#[tokio::test]
 async fn mistakes_in_the_setup_are_named() {
     let error = |builder: smolith::AgentBuilder| builder.build().unwrap_err().to_string();
     let agent = || Agent::code(Script::of([]));
