@@ -87,5 +87,6 @@ def test_commands_use_real_flags(source, tmp_path):
 
 def test_links_lead_somewhere():
     for page in [*PAGES, ROOT / "examples" / "README.md"]:
-        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+        prose = re.sub(r"^```.*?^```|`[^`\n]*\]\([^`\n]*`", "", page.read_text(), flags=re.M | re.S)
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", prose):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"

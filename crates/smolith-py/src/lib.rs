@@ -1,7 +1,7 @@
 //! The native half of the Python package, imported as `smolith._native`.
 //!
 //! No thread of ours ever enters the interpreter. Rust work that needs Python posts a request to a
-//! [`job::Job`], and the Python thread or event loop that started the job serves it.
+//! `job::Job`, and the Python thread or event loop that started the job serves it.
 
 use pyo3::prelude::*;
 
