@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from . import _scope
+from ._host_files import ModelCall
 from ._values import Values
 from .agent_types import handle_agent_output_types
 from .tools import Tool
@@ -34,7 +35,10 @@ class Toolbox:
     async def call(self, name: str, arguments: Any) -> tuple[Any, tuple[str, str] | None]:
         """The result and None, or None and the name and message of the exception, which the model is told."""
         try:
-            result = await self.run(name, await _scope.convert(self.values.load_arguments, arguments))
+            loaded = await _scope.convert(self.values.load_arguments, arguments)
+            with ModelCall(self.values, loaded) as call:
+                result = await self.run(name, loaded)
+            call.note_result(result)
             return await _scope.convert(lambda each: self.dump(name, each), result), None
         except Exception as error:
             failure = failure_of(error)

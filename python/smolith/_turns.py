@@ -8,7 +8,7 @@ from contextlib import aclosing
 from time import time
 from typing import Any
 
-from . import _media, _native
+from . import _host_files, _media, _native
 from ._errors import AgentBudgetError, AgentError, AgentMaxStepsError, AgentPausedError
 from ._managed import note_ending
 from ._results import RunResult
@@ -35,6 +35,7 @@ def with_task(task: str, images: Any, arguments: Any, max_steps: int | None, fil
 
             assignment["schema"] = schema_for(run.output_type)
         run.desk.task = task
+        _host_files.note_given(run, [*paths, *(images or ())], arguments)
         manager = run.commission.manager if run.commission else None
         return run.conversation.run(run.native, turn, manager, assignment, run.variables(dict(arguments or {})))
 

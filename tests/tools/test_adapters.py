@@ -146,7 +146,7 @@ def test_a_gradio_tool_object(space):
 
 
 def test_a_tools_demo_can_be_called_as_a_space(gradio):
-    from smolith.tools._gradio import demo_of
+    from smolith.tools._demo import demo_of
 
     @tool
     def total(numbers: list[int], start: int = 100) -> int:

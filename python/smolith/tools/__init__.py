@@ -10,13 +10,13 @@ from ._tool import AUTHORIZED_TYPES, BaseTool, Tool, validate_tool_arguments
 
 if TYPE_CHECKING:
     from ._collection import ToolCollection, load_tool
-    from ._gradio import launch_gradio_demo
+    from ._demo import launch_gradio_demo
     from ._pipeline import PipelineTool
 
 _HOMES = {
     "PipelineTool": "._pipeline",
     "ToolCollection": "._collection",
-    "launch_gradio_demo": "._gradio",
+    "launch_gradio_demo": "._demo",
     "load_tool": "._collection",
 }
 

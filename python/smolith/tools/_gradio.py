@@ -1,20 +1,23 @@
-"""A Gradio app as a tool, and a tool as a Gradio app."""
+"""A Gradio app as a tool."""
 
 from __future__ import annotations
 
+import io
 import json
 import mimetypes
 import os
+import shutil
 import tempfile
 import urllib.parse
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, BinaryIO
 
 from .. import _media
+from .._host_files import open_for_upload
 from .._optional import require
 from ..agent_types import AgentAudio, handle_agent_output_types
 from ._adapters import Adapter, identifier
 from ._spec import type_of
-from ._tool import Tool
 
 _MEDIA_TYPES = {"Image": "image", "Audio": "audio"}
 
@@ -22,8 +25,18 @@ _MEDIA_TYPES = {"Image": "image", "Audio": "audio"}
 class SpaceTool(Adapter):
     _why_unsavable = "it is a connection to a Gradio Space"
 
-    def __init__(self, space_id: str, name: str, description: str, api_name: str | None, token: str | None) -> None:
+    def __init__(
+        self,
+        space_id: str,
+        name: str,
+        description: str,
+        api_name: str | None,
+        token: str | None,
+        allow_paths: Iterable[str | os.PathLike[str]],
+    ) -> None:
         super().__init__()
+        paths = [allow_paths] if isinstance(allow_paths, str | os.PathLike) else allow_paths
+        self._allowed = [os.path.realpath(os.path.expanduser(path)) for path in paths]
         # Given no token, the client would send the stored one to any address.
         host = urllib.parse.urlsplit(space_id).hostname
         is_foreign = host is not None and not host.endswith(".hf.space")
@@ -44,10 +57,10 @@ class SpaceTool(Adapter):
 
     def _run(self, arguments: dict[str, Any]) -> Any:
         with tempfile.TemporaryDirectory() as folder:
-            sent = {}
+            uploads, sent = _Uploads(folder, self._allowed), {}
             for name, value in self._given(arguments).items():
                 parameter = self._parameters[name]
-                sent[parameter["parameter_name"]] = _upload(value, folder) if _takes_files(parameter) else value
+                sent[parameter["parameter_name"]] = uploads.prepare(value, _takes_files(parameter))
             result = self.client.predict(api_name=self.api_name, **sent)
         if len(self._outputs) < 2:
             return self._received(result, self.output_type)
@@ -70,61 +83,41 @@ def _input_of(parameter: dict[str, Any]) -> dict[str, Any]:
     described: dict[str, Any] = {"type": type_of(parameter["type"]), "description": parameter.get("label") or ""}
     if _takes_files(parameter):
         described["type"] = _MEDIA_TYPES.get(parameter["component"], "any")
-        described["description"] += " (a file: its content, its path or its URL)"
+        described["description"] += " (a file: its content, its URL, or the path of one that you were given)"
     elif "enum" in parameter["type"]:
         described["enum"] = parameter["type"]["enum"]
     return described | ({"nullable": True} if parameter["parameter_has_default"] else {})
 
 
-def _upload(value: Any, folder: str) -> Any:
-    """What the client uploads for a file's path, URL or content."""
-    if isinstance(value, list | tuple):
-        return [_upload(each, folder) for each in value]
-    if not isinstance(value, str | os.PathLike):
-        mime, data = ("", value) if isinstance(value, bytes) else _media.encode(value)
-        suffix = mimetypes.guess_extension(getattr(value, "mime", mime))
-        with tempfile.NamedTemporaryFile(dir=folder, suffix=suffix, delete=False) as file:
-            file.write(data)
-        value = file.name
-    return require("gradio_client", "gradio").handle_file(str(value))
+class _Uploads:
+    """Copies the files of one call into `folder`, from where the client uploads them."""
 
+    def __init__(self, folder: str, allowed: list[str]) -> None:
+        self._folder, self._allowed = folder, allowed
 
-def launch_gradio_demo(tool: Tool) -> None:
-    """Serves a page on which to try the tool, until the program is stopped."""
-    demo_of(tool).launch()
+    def prepare(self, value: Any, is_file: bool) -> Any:
+        """The value as the client takes it."""
+        if isinstance(value, list | tuple):
+            return [self.prepare(each, is_file) for each in value]
+        if isinstance(value, dict):
+            # The client uploads a dict of this form wherever it finds one, whatever the input's type.
+            if require("gradio_client.utils", "gradio").is_file_obj_with_meta(value):
+                return value | {"path": self._place(value["path"])}
+            return {key: self.prepare(each, False) for key, each in value.items()}
+        return require("gradio_client", "gradio").handle_file(self._place(value)) if is_file else value
 
-
-def demo_of(tool: Tool) -> Any:
-    gradio = require("gradio", "gradio")
-
-    def component(kind: Any, label: str) -> Any:
-        makers = {
-            "string": gradio.Textbox,
-            "boolean": gradio.Checkbox,
-            "number": gradio.Number,
-            "integer": lambda label: gradio.Number(label=label, precision=0),
-            "image": lambda label: gradio.Image(label=label, type="pil"),
-            "audio": lambda label: gradio.Audio(label=label, type="filepath"),
-        }
-        return makers.get(str(kind), gradio.Textbox)(label=label)
-
-    def run(*values: Any) -> Any:
-        given = zip(tool.inputs.items(), values, strict=True)
-        filled = [
-            (name, each, value) for (name, each), value in given if value not in (None, "") or "nullable" not in each
-        ]
-        result = tool(**{name: _typed(value, each["type"]) for name, each, value in filled})
-        if tool.output_type == "audio":
-            return str(AgentAudio(result))
-        return result if tool.output_type in ("boolean", "number", "integer", "image") else str(result)
-
-    inputs = [component(each["type"], name) for name, each in tool.inputs.items()]
-    output = component(tool.output_type, "Result")
-    return gradio.Interface(
-        run, inputs, output, title=tool.name, description=tool.description, api_name=tool.name, flagging_mode="never"
-    )
-
-
-def _typed(value: Any, kind: Any) -> Any:
-    """Lists and objects are typed into a text box as JSON."""
-    return json.loads(value) if kind in ("array", "object") else value
+    def _place(self, file: Any) -> str:
+        """The URL that `file` is, or the path of a copy."""
+        if isinstance(file, str) and file.startswith(("http://", "https://")):
+            return str(file)
+        source: BinaryIO
+        if isinstance(file, AgentAudio):
+            name, source = os.path.basename(file), open(file, "rb")
+        elif isinstance(file, str | os.PathLike):
+            name, source = os.path.basename(file), open_for_upload(os.fspath(file), self._allowed)
+        else:
+            mime, data = (getattr(file, "mime", ""), file) if isinstance(file, bytes) else _media.encode(file)
+            name, source = "file" + (mimetypes.guess_extension(mime) or ""), io.BytesIO(data)
+        with source, open(os.path.join(tempfile.mkdtemp(dir=self._folder), name), "xb") as copy:
+            shutil.copyfileobj(source, copy)
+        return copy.name

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypeVar
 
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from pathlib import Path
 
     from ._tool import Tool
@@ -79,12 +80,21 @@ class ToolSharing:
 
     @staticmethod
     def from_space(
-        space_id: str, name: str = "", description: str = "", api_name: str | None = None, token: str | None = None
+        space_id: str,
+        name: str = "",
+        description: str = "",
+        api_name: str | None = None,
+        token: str | None = None,
+        *,
+        allow_paths: Iterable[str | Path] = (),
     ) -> Tool:
-        """A tool that calls a Gradio app, given as a Space's id or a URL, at `api_name` or else its first endpoint."""
+        """A tool that calls a Gradio app, given as a Space's id or a URL, at `api_name` or else its first endpoint.
+
+        A model can upload only the files that its agent was given or made, and those under `allow_paths`.
+        """
         from ._gradio import SpaceTool
 
-        return SpaceTool(space_id, name, description, api_name, token)
+        return SpaceTool(space_id, name, description, api_name, token, allow_paths)
 
     @staticmethod
     def from_gradio(gradio_tool: Any) -> Tool:
