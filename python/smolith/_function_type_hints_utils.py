@@ -58,6 +58,12 @@ def get_json_schema(func: Callable[..., Any]) -> dict[str, Any]:
     return {"type": "function", "function": described}
 
 
+def description_of(function: dict[str, Any]) -> str:
+    """What a tool says of itself, given the `function` of its schema."""
+    returns = function.get("return", {}).get("description")
+    return function["description"] + (f"\nReturns: {returns}" if returns else "")
+
+
 def hints_of(func: Callable[..., Any]) -> dict[str, Any]:
     """The function's type hints. Those written as text may name classes local to its callers."""
     try:

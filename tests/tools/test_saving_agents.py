@@ -206,3 +206,47 @@ def test_an_untrusted_agent_cannot_redirect_a_key(folder, site, monkeypatch):
         edit(folder, model={"class": kind, "data": {"model_id": model_id}})
         with pytest.raises(ValueError, match="your own `model`"):
             CodeAgent.from_folder(folder, trust_remote_code=False)
+
+
+def replace_in(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    CodeAgent([double], OpenAIModel("small", api_base="http://localhost:11434/v1")).save(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("trust", [True, False])
+@pytest.mark.filterwarnings("ignore:The settings")
+def test_an_edit_of_a_saved_tools_source_counts(saved, trust):
+    CodeAgent.from_folder(saved).save(saved)
+    replace_in(saved / "tools" / "double.py", "Doubles a number.", "Multiplies by two.\n\n    Returns: The product.")
+    replace_in(saved / "tools" / "double.py", "@tool\n", "@tool(needs_approval=True, safe_to_repeat=True)\n")
+    loaded = CodeAgent.from_folder(saved, trust_remote_code=trust).tools["double"]
+    assert loaded.description == "Multiplies by two.\nReturns: The product."
+    assert loaded.needs_approval and loaded.safe_to_repeat
+
+
+def test_edits_that_have_no_effect_are_pointed_out(saved):
+    replace_in(saved / "agent.json", '"max_steps"', '"max_step"')
+    replace_in(saved / "prompts.yaml", "{{ task }}", "Kindly: {{ task }}")
+    with pytest.warns(UserWarning) as caught:
+        CodeAgent.from_folder(saved)
+    assert len(caught) == 2 and "prompts.yaml differs" in str(caught[0].message)
+    assert "['max_step']" in str(caught[1].message)
+
+
+def test_a_broken_tool_is_named(saved):
+    replace_in(saved / "tools" / "double.py", "async def", "asink def")
+    with pytest.raises(ValueError, match="double: .* not valid Python"):
+        CodeAgent.from_folder(saved)
+
+
+def test_an_untrusted_agents_model_cannot_read_the_environment(saved):
+    data = {"model_id": "openai/small", "seed": "os.environ/HOME", "temperature": 0.5}
+    edit(saved, model={"class": "LiteLLMModel", "data": data})
+    with pytest.warns(UserWarning, match="seed"):
+        assert CodeAgent.from_folder(saved, trust_remote_code=False).model.kwargs == {"temperature": 0.5}

@@ -10,6 +10,7 @@ from typing import Any
 
 import smolith
 
+from .._console import warn
 from . import FORMAT_VERSION, check_version, keys, tools, untrusted
 from .folder import MAX_DEPTH
 
@@ -47,6 +48,8 @@ _NOT_SAVED = {
     "executor": "_was_given_executor",
     "final_answer_checks": "final_answer_checks",
 }
+_PARTS = ("format_version", "class", "model", "tools", "managed_agents", "requirements")
+_KNOWN = {*_PARTS, *_SETTINGS, *(name for settings in _SETTINGS_BY_CLASS.values() for name in settings)}
 _SHARED_WITH_MANAGED = ("model", "executor_type", "executor_kwargs")
 
 
@@ -100,6 +103,8 @@ def _load(cls: Any, saved: Any, trust: bool | None, given: dict[str, Any], depth
         raise ValueError(f"A saved agent is a dict, with managed agents at most {MAX_DEPTH} deep.")
     check_version(saved.get("format_version"))
     cls = _class_for(cls, saved.get("class"))
+    if unknown := [name for name, value in saved.items() if name not in _KNOWN and value is not None]:
+        warn(f"The saved agent's {unknown} are no settings, and are ignored. Check their spelling.")
     settings = _settings(saved, _SETTINGS | _SETTINGS_BY_CLASS[str(_base_of(cls))])
     executor_type = given.get("executor_type", "local")
     arguments = (untrusted.agent_settings(settings, executor_type) if trust is False else settings) | given

@@ -8,12 +8,14 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from .._console import warn
 from ..utils import is_valid_name
 from . import check_version
 
 MAX_FILE_BYTES = 16 << 20
 MAX_DEPTH = 32
 
+_PROMPTS_NOTE = "# A copy for other programs. Loading reads agent.json.\n"
 _APP = """from pathlib import Path
 
 from smolith import GradioUI, MultiStepAgent
@@ -29,9 +31,7 @@ def files_of(agent: dict[str, Any]) -> dict[str, str]:
     """The text of each file by its path. `agent.json` comes last, as it names the others."""
     files = {"app.py": _APP, "requirements.txt": "\n".join(agent["requirements"]) + "\n"}
     # JSON is YAML too.
-    files["prompts.yaml"] = "# A copy for other programs. Loading reads agent.json.\n" + _json(
-        agent["prompt_templates"]
-    )
+    files["prompts.yaml"] = _PROMPTS_NOTE + _json(agent["prompt_templates"])
     files |= {f"tools/{tool['name']}.py": tool["code"] for tool in agent["tools"]}
     for managed in agent["managed_agents"]:
         files |= {f"managed_agents/{managed['name']}/{path}": text for path, text in files_of(managed).items()}
@@ -74,6 +74,18 @@ def read_text(path: Path) -> str:
         raise ValueError(f"{path} is not UTF-8 text: save it in that encoding.") from None
 
 
+def _warn_if_edited(copy: Path, prompts: Any) -> None:
+    try:
+        is_same = not copy.exists() or json.loads(read_text(copy).removeprefix(_PROMPTS_NOTE)) == prompts
+    except (OSError, ValueError, RecursionError):
+        is_same = False
+    if not is_same:
+        warn(
+            f"{copy} differs from the prompts in agent.json, which are the ones loaded. "
+            "To use it, read it and pass it as `prompt_templates`. Otherwise delete it."
+        )
+
+
 def read_agent(folder: str | Path, depth: int = 0) -> dict[str, Any]:
     """The folder in the form that `to_dict` gives."""
     path = Path(folder, "agent.json")
@@ -84,6 +96,8 @@ def read_agent(folder: str | Path, depth: int = 0) -> dict[str, Any]:
     if not isinstance(agent, dict) or depth > MAX_DEPTH:
         raise ValueError(f"{path} must hold an object, with managed agents at most {MAX_DEPTH} deep.")
     check_version(agent.get("format_version"))
+    if "format_version" in agent:
+        _warn_if_edited(Path(folder, "prompts.yaml"), agent.get("prompt_templates"))
     tools, managed = agent.get("tools") or [], agent.get("managed_agents") or {}
     # The names become paths.
     if not (isinstance(tools, list) and isinstance(managed, dict) and all(map(is_valid_name, [*tools, *managed]))):

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .._function_type_hints_utils import get_json_schema, hints_of
+from .._function_type_hints_utils import description_of, get_json_schema, hints_of
 from .._instances import builder_for
 from . import loader
 
@@ -45,7 +45,7 @@ def tool(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         built = {name: builders[name](each) for name, each in kwargs.items() if name in builders and each is not None}
         return function(*args, **kwargs | built)
 
-    vars(made).update(options, name=schema["name"], description=schema["description"], forward=forward)
+    vars(made).update(options, name=schema["name"], description=description_of(schema), forward=forward)
     vars(made).update(inputs=schema["parameters"]["properties"], output_type=kind if isinstance(kind, str) else "any")
     return made
 
@@ -61,7 +61,8 @@ def _describe(made: Tool) -> dict[str, Any]:
     described = {name: getattr(made, name, None) for name in _DESCRIBED}
     parameters = inspect.signature(made.forward).parameters
     optional = [name for name, each in parameters.items() if each.default is not each.empty]
-    return described | {"needs_approval": bool(made.needs_approval), "order": list(parameters), "optional": optional}
+    flags = {name: bool(getattr(made, name, False)) for name in ("needs_approval", "safe_to_repeat")}
+    return described | flags | {"order": list(parameters), "optional": optional}
 
 
 def _call(made: Tool, arguments: dict[str, Any]) -> Any:

@@ -59,6 +59,7 @@ class SandboxedTool(Adapter):
             for attribute in ("name", "description", "output_type", "output_schema"):
                 setattr(self, attribute, described[attribute])
             self.needs_approval = bool(described["needs_approval"])
+            self.safe_to_repeat = bool(described["safe_to_repeat"])
         except (TypeError, KeyError, ValueError) as error:
             raise ValueError(f"The untrusted tool does not describe itself as a Tool must: {error!r}") from None
         if not all(map(is_valid_name, self.inputs)):

@@ -18,7 +18,9 @@ from . import FORMAT_VERSION, check_version, keys, loader, source, untrusted
 _MANIFEST = "SMOLITH_TOOL"
 # What people change on a tool after making it.
 _ATTRIBUTES = ("name", "description", "needs_approval", "safe_to_repeat")
-_BUILT_IN: dict[str, type[Tool]] = {name: getattr(default_tools, name) for name in default_tools.__all__}
+_BUILT_IN: dict[str, type[Tool]] = {
+    name: getattr(default_tools, name) for name in default_tools.__all__ if name.endswith("Tool")
+}
 _DISTRIBUTIONS = {"PIL": "pillow", "bs4": "beautifulsoup4", "sklearn": "scikit-learn", "yaml": "pyyaml"}
 
 _APP = """from pathlib import Path
@@ -29,18 +31,27 @@ launch_gradio_demo(Tool.from_code(Path(__file__).with_name({file!r}).read_text(e
 """
 
 
+class _InvalidCode(ValueError):
+    pass
+
+
 def to_dict(tool: Any) -> dict[str, Any]:
     try:
-        code, manifest = _parts(tool)
-        # An approval that is a function survives only if it is in the source. If not, every call needs approval.
-        attributes = {name: getattr(tool, name) for name in _ATTRIBUTES}
-        manifest |= {**attributes, "needs_approval": bool(tool.needs_approval)}
+        code, manifest, as_written = _parts(tool)
+        # Repeating what the source says would undo a later edit of it.
+        manifest = {name: value for name, value in manifest.items() if name not in _ATTRIBUTES}
+        manifest |= {name: value for name, value in _attributes(tool).items() if as_written.get(name) != value}
         code += f"\n\n{_MANIFEST} = {pprint.pformat(manifest, width=100, sort_dicts=False)}\n"
         keys.refuse_keys(code)
     except ValueError as error:
         raise ValueError(f"The tool {tool.name!r} cannot be saved: {error}") from None
     schema = {} if tool.output_schema is None else {"output_schema": tool.output_schema}
     return {"name": tool.name, "code": code, "requirements": requirements(_packages(ast.parse(code))), **schema}
+
+
+def _attributes(tool: Any) -> dict[str, Any]:
+    # An approval that is a function survives only if it is in the source. If not, every call needs approval.
+    return {name: getattr(tool, name) for name in _ATTRIBUTES} | {"needs_approval": bool(tool.needs_approval)}
 
 
 def refuse(tool: Any) -> NoReturn:
@@ -60,11 +71,12 @@ def files(tool: Any, file_name: str, with_app: bool) -> dict[str, str]:
     return {**(app if with_app else {}), file: saved["code"]}
 
 
-def _parts(tool: Any) -> tuple[str, dict[str, Any]]:
+def _parts(tool: Any) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    """The source, the manifest, and those attributes that the source alone is known to give."""
     if reason := getattr(tool, "_why_unsavable", None):
         raise ValueError(f"{reason}. Leave it out, and add it again after loading.")
     if loaded_from := getattr(tool, "_loaded_from", None):
-        return loaded_from[0], {**loaded_from[1], "format_version": FORMAT_VERSION}
+        return loaded_from[0], {**loaded_from[1], "format_version": FORMAT_VERSION}, loaded_from[2]
     function = vars(tool).get("_function")
     if function is not None and not inspect.isfunction(inspect.unwrap(function)) or inspect.ismethod(function):
         raise ValueError("it is bound to an object. Write it as a plain function, or as a subclass of Tool.")
@@ -72,13 +84,16 @@ def _parts(tool: Any) -> tuple[str, dict[str, Any]]:
     manifest = {"format_version": FORMAT_VERSION, "object": definition.__name__}
     manifest |= {} if function else _arguments(tool)
     if definition in _BUILT_IN.values():
-        return f"from smolith import {definition.__name__}\n", manifest | {"built_in": True}
+        return f"from smolith import {definition.__name__}\n", manifest | {"built_in": True}, {}
     code = source.module_source(definition)
     try:
-        loader.run(code)
+        written = loader.run(code).get(definition.__name__)
     except Exception as error:
         raise ValueError(f"its source does not stand alone ({error!r}).") from None
-    return code, manifest
+    if function:
+        return code, manifest, _attributes(written) if isinstance(written, Tool) else {}
+    inherited = {name: value for name, value in _attributes(tool).items() if name not in vars(tool)}
+    return code, manifest, {name: value for name, value in inherited.items() if getattr(written, name, None) == value}
 
 
 def _arguments(tool: Any) -> dict[str, Any]:
@@ -116,7 +131,10 @@ def _packages(tree: ast.AST) -> set[str]:
 def from_dict(saved: Any, **kwargs: Any) -> Tool:
     if not (isinstance(saved, dict) and isinstance(saved.get("code"), str)):
         raise ValueError("A saved tool is a dict with its source under 'code'.")
-    tool = from_code(saved["code"], **kwargs)
+    try:
+        tool = from_code(saved["code"], **kwargs)
+    except _InvalidCode as error:
+        raise ValueError(f"{saved.get('name', 'A saved tool')}: {error}") from None
     if isinstance(saved.get("output_schema"), dict):
         tool.output_schema = saved["output_schema"]
     return tool
@@ -145,7 +163,9 @@ def from_code(
             manifest["untrusted"] = True
         is_plain = all(_is_literal(value) for value in kwargs.values())
         vars(tool).update(
-            {"_loaded_from": (code, manifest)} if is_plain else {"_why_unsavable": "it holds live objects"}
+            {"_loaded_from": (code, manifest, _attributes(tool))}
+            if is_plain
+            else {"_why_unsavable": "it holds live objects"}
         )
     for name in manifest.keys() & _ATTRIBUTES:
         if not callable(getattr(tool, name)):
@@ -172,7 +192,7 @@ def _split(code: str) -> tuple[str, ast.Module, dict[str, Any]]:
         ]
         manifest = ast.literal_eval(found[-1].value) if found else {}
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError) as error:
-        raise ValueError(f"The tool's code is not valid Python: {error}") from None
+        raise _InvalidCode(f"The tool's code is not valid Python: {error}") from None
     shapes = {"arguments": dict, "positional": list, "object": str}
     if not isinstance(manifest, dict) or not all(
         isinstance(manifest.get(key, kind()), kind) for key, kind in shapes.items()

@@ -42,7 +42,9 @@ def model_settings(kind: str, settings: dict[str, Any]) -> dict[str, Any]:
             f"An untrusted agent may only name a vendor's model, and this one asks for {kind} with {names}. "
             "Pass your own `model`, or trust_remote_code=True."
         )
-    return _only(_MODEL_SETTINGS, settings, "agent's model")
+    # LiteLLM's way to name an environment variable would put its value in each request.
+    allowed = [name for name in _MODEL_SETTINGS if not str(settings.get(name)).startswith("os.environ/")]
+    return _only(allowed, settings, "agent's model")
 
 
 def tool_arguments(kind: type, arguments: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from .. import _scope
-from .._function_type_hints_utils import get_json_schema, hints_of
+from .._function_type_hints_utils import description_of, get_json_schema, hints_of
 from .._instances import builder_for
 from ._tool import Tool
 
@@ -48,10 +48,9 @@ class SimpleTool(Tool):
     def __init__(self, function: Callable[..., Any]) -> None:
         described = get_json_schema(function)["function"]
         returns = dict(described.get("return", {"type": "any"}))
+        returns.pop("description", None)
         self.name = described["name"]
-        self.description = described["description"]
-        if summary := returns.pop("description", None):
-            self.description += f"\nReturns: {summary}"
+        self.description = description_of(described)
         self.inputs = described["parameters"]["properties"]
         self.output_type = returns["type"] if isinstance(returns["type"], str) else "any"
         self.output_schema = returns if returns.keys() - {"type", "nullable"} else None
