@@ -7,24 +7,35 @@ from typing import Any, TypedDict
 
 from . import _native
 
+# Prompt files from early versions of smolagents have these, which it too has stopped using.
+_RETIRED = ("planning.initial_facts", "planning.update_facts_pre_messages", "planning.update_facts_post_messages")
+
 
 class PlanningPromptTemplate(TypedDict, total=False):
+    """What asks for the first plan, and for each later one."""
+
     initial_plan: str
     update_plan_pre_messages: str
     update_plan_post_messages: str
 
 
 class ManagedAgentPromptTemplate(TypedDict, total=False):
+    """What wraps a managed agent's task, and its answer."""
+
     task: str
     report: str
 
 
 class FinalAnswerPromptTemplate(TypedDict, total=False):
+    """What asks for a best effort when the steps have run out."""
+
     pre_messages: str
     post_messages: str
 
 
 class PromptTemplates(TypedDict, total=False):
+    """An agent's Jinja templates. Those left out stay as they are built in."""
+
     system_prompt: str
     user_prompt_template: str
     planning: PlanningPromptTemplate
@@ -42,11 +53,18 @@ def populate_template(template: str, variables: dict[str, Any]) -> str:
 
 def flatten(templates: Mapping[str, Any]) -> dict[str, str]:
     """The templates by Rust's names, such as `planning.initial_plan`."""
+    if not isinstance(templates, Mapping):
+        raise TypeError(f"`prompt_templates` must be a dict of templates by name, not {templates!r:.60}.")
     flat = {}
     for name, entry in templates.items():
         flat.update(
             {f"{name}.{part}": text for part, text in entry.items()} if isinstance(entry, dict) else {name: entry}
         )
+    for name in _RETIRED:
+        flat.pop(name, None)
+    for name, text in flat.items():
+        if not isinstance(text, str):
+            raise ValueError(f"The prompt template `{name}` is {text!r:.60}: give it a text, or leave it out.")
     return flat
 
 

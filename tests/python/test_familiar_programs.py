@@ -214,3 +214,16 @@ def test_api_models_are_made_without_a_request():
 def test_the_other_names_are_where_guides_import_them_from(module, names):
     for name in names.split():
         assert getattr(importlib.import_module(f"smolith.{module}"), name) is getattr(smolith, name)
+
+
+def test_an_old_prompt_file_works_and_a_wrong_one_is_explained(server, model):
+    server.replies = [code("final_answer(1)")]
+    old = {
+        "system_prompt": "Count.",
+        "planning": {"initial_facts": "List facts.", "initial_plan": "{{ answer_facts }}"},
+    }
+    assert CodeAgent([], model, prompt_templates=old).run("Go.") == 1
+    with pytest.raises(ValueError, match="`final_answer.pre_messages` is None"):
+        CodeAgent([], model, prompt_templates={"final_answer": {"pre_messages": None}})
+    with pytest.raises(TypeError, match="must be a dict"):
+        CodeAgent([], model, prompt_templates="prompts.yaml")
