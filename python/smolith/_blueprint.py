@@ -8,7 +8,7 @@ from . import _native
 from ._prompts import flatten
 from ._toolbox import METHOD_TOOL
 from .tools._final_answer import FinalAnswerTool
-from .tools._spec import function_spec, spec_of
+from .tools._spec import spec_under
 
 if TYPE_CHECKING:
     from ._agent import MultiStepAgent
@@ -22,6 +22,12 @@ def overrides(agent: object, name: str) -> bool:
         return True
     author = next((cls for cls in type(agent).__mro__ if name in vars(cls)), None)
     return author is not None and not author.__module__.startswith("smolith.")
+
+
+def has_sandbox(agent: MultiStepAgent) -> bool:
+    """Whether Rust can run the agent's code without entering Python."""
+    executor: Any = getattr(agent, "python_executor", None)
+    return hasattr(executor, "_sandbox") and executor._is_native()
 
 
 def callables_of(agent: MultiStepAgent, executor: Any) -> dict[str, Any]:
@@ -86,7 +92,7 @@ def _is_plain_final_answer(tool: Any) -> bool:
 def _spec(name: str, tool: Any, native: _native.NativeTool | None) -> dict[str, Any]:
     if native is not None:
         return native.spec() | {"name": name, "description": tool.description, "safe_to_repeat": tool.safe_to_repeat}
-    return spec_of(tool) | {"name": name} if hasattr(tool, "inputs") else function_spec(name, tool)
+    return spec_under(name, tool)
 
 
 def _approval(tool: Any) -> str:

@@ -12,7 +12,7 @@ from ._values import LiveValues
 from .tools import Tool
 from .tools._final_answer import FinalAnswerTool
 from .tools._native_tool import exception_of
-from .tools._spec import function_spec, spec_of
+from .tools._spec import by_name, spec_under
 
 
 class CodeRunner:
@@ -97,11 +97,7 @@ class _Routed(Tool):
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if args:
-            spec = spec_of(self._tool) if hasattr(self._tool, "inputs") else function_spec(self.name, self._tool)
-            names = list(spec["parameters"]["properties"])
-            if len(args) > len(names):
-                raise TypeError(f"{self.name} takes {len(names)} arguments, but was given {len(args)}")
-            kwargs = dict(**dict(zip(names, args, strict=False)), **kwargs)
+            kwargs = by_name(self.name, spec_under(self.name, self._tool)["parameters"]["properties"], args, kwargs)
         return self._runner.call(self.name, kwargs)
 
 

@@ -27,6 +27,7 @@ class AgentError(Exception):
             logger.log_error(message)
 
     def dict(self) -> builtins.dict[str, str]:
+        """The error's `type` and `message`."""
         return {"type": type(self).__name__, "message": str(self.message)}
 
 

@@ -6,7 +6,7 @@ import asyncio
 import contextlib
 import os
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from . import _blueprint, _desk, _lending, _native, _scope, _seat, _threads
 from ._errors import AgentBudgetError, AgentError, AgentMaxStepsError, AgentPausedError
@@ -29,7 +29,7 @@ class _Turns(Server):
 
     async def serve(self, kind: str, payload: tuple[str, _native.ServedTurn]) -> None:
         agent, (key, turn) = self._agent, payload
-        if turn.has_files and agent._writes_code and not _has_sandbox(agent):
+        if turn.has_files and agent._writes_code and not _blueprint.has_sandbox(agent):
             raise ValueError("This agent's executor has no workspace for attached files.")
         if key not in self._desks:
             self._desks[key], self._first = self._first or self._home.spare(agent), None
@@ -49,11 +49,6 @@ class _Turns(Server):
         return ("config", str(error)) if isinstance(error, ValueError) else super().describe(kind, error)
 
 
-def _has_sandbox(agent: MultiStepAgent) -> bool:
-    executor: Any = getattr(agent, "python_executor", None)
-    return hasattr(executor, "_sandbox") and executor._is_native()
-
-
 def claim_stdout(hosting: _native.Hosting) -> int | None:
     """If the protocol needs stdout, a descriptor for it. All else that is printed then goes to stderr."""
     if not hosting.speaks_on_stdout():
@@ -68,7 +63,7 @@ def host(agent: MultiStepAgent, hosting: _native.Hosting, stdout: int | None) ->
     """Serves until Ctrl-C, or until an MCP host hangs up."""
     turns = _Turns(agent)
     journal = agent.journal._native if agent.journal else None
-    with _lending.lend(agent) if _has_sandbox(agent) else contextlib.nullcontext() as interpreter:
+    with _lending.lend(agent) if _blueprint.has_sandbox(agent) else contextlib.nullcontext() as interpreter:
         job = hosting.run(_blueprint.outline(agent), interpreter, journal, stdout)
         # On a loop, a tool that blocks gets a thread, and so holds up neither other runs nor Stop.
         serving = asyncio.run_coroutine_threadsafe(turns.run(job), _threads.spare_loop(_scope.running_loop()))

@@ -34,7 +34,7 @@ def lend(agent: MultiStepAgent) -> Iterator[_native.Agent]:
     callbacks, its answer checks and its overridden loop methods.
     """
     executor = getattr(agent, "python_executor", None)
-    if agent._writes_code and not (executor is not None and hasattr(executor, "_sandbox") and executor._is_native()):
+    if agent._writes_code and not _blueprint.has_sandbox(agent):
         raise ValueError("An agent that serves many users needs a sandbox for each: choose a built-in executor_type.")
     approver = agent._approver()
     native = _blueprint.build(agent, executor, executor and executor._sandbox, approver=approver, is_shared=True)

@@ -109,10 +109,12 @@ class RunResult:
 
     @property
     def messages(self) -> Any:
+        """The former name of `steps`."""
         warnings.warn("`messages` is the former name of `steps`.", FutureWarning, stacklevel=2)
         return self.steps
 
     def dict(self) -> builtins.dict[str, Any]:
+        """The `output`, and the state, steps, tokens and timing as plain data."""
         usage, timing = self.token_usage and self.token_usage.dict(), self.timing and self.timing.dict()
         return {"output": self.output, "state": self.state, "steps": self.steps, "token_usage": usage, "timing": timing}
 

@@ -12,7 +12,14 @@ from . import _lazy, _media
 if TYPE_CHECKING:
     from ._image import AgentImage
 
-__all__ = ["AgentAudio", "AgentImage", "AgentText", "AgentType"]
+__all__ = [
+    "AgentAudio",
+    "AgentImage",
+    "AgentText",
+    "AgentType",
+    "handle_agent_input_types",
+    "handle_agent_output_types",
+]
 __getattr__ = _lazy.exports(__name__, {"AgentImage": "._image"})
 
 
@@ -26,9 +33,11 @@ class AgentType:
         return self.to_string()
 
     def to_raw(self) -> Any:
+        """The plain value."""
         return self._value
 
     def to_string(self) -> str:
+        """The value as a prompt shows it."""
         return str(self._value)
 
 

@@ -1,5 +1,6 @@
 """The agents, their prompt templates and their results."""
 
+from . import _neighbours
 from ._agent import MultiStepAgent
 from ._code_agent import CodeAgent
 from ._prompts import (
@@ -59,3 +60,4 @@ __all__ = [
     "ToolOutput",
     "populate_template",
 ]
+__getattr__ = _neighbours.exports(__name__)

@@ -69,9 +69,7 @@ def _wire_of(decision: object) -> Any:
     return "approve" if decision else {"reject": ""}
 
 
-def _approver_for(approver: Any) -> Callable[[Approval], Any] | None:
-    if approver is None or callable(approver):
-        return approver
+def _approver_for(approver: Any) -> Callable[[Approval], Any]:
     if approver not in ("terminal", "defer"):
         raise ValueError(f'`approver` must be a function, "terminal" or "defer", not {approver!r}.')
     return _ask_at_terminal if approver == "terminal" else lambda _: Decision.defer()

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from . import _neighbours
 from .tools._final_answer import FinalAnswerTool
 from .tools._interpreter import PythonInterpreterTool
-from .tools._pipeline import SpeechToTextTool
 from .tools._search import ApiWebSearchTool, DuckDuckGoSearchTool, GoogleSearchTool, WebSearchTool
+from .tools._speech import SpeechToTextTool
 from .tools._tool import Tool
 from .tools._web import VisitWebpageTool, WikipediaSearchTool
 
 __all__ = [
+    "TOOL_MAPPING",
     "ApiWebSearchTool",
     "DuckDuckGoSearchTool",
     "FinalAnswerTool",
@@ -21,6 +23,7 @@ __all__ = [
     "WebSearchTool",
     "WikipediaSearchTool",
 ]
+__getattr__ = _neighbours.exports(__name__)
 
 
 class UserInputTool(Tool):

@@ -9,12 +9,14 @@ from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from . import _neighbours
 from ._optional import require
 from .agent_types import AgentAudio, AgentImage
 from .memory import ActionStep, FinalAnswerStep, PlanningStep
 from .models._messages import ChatMessageStreamDelta, agglomerate_stream_deltas, text_of
 
-__all__ = ["GradioUI", "stream_to_gradio"]
+__all__ = ["GradioUI", "pull_messages_from_step", "stream_to_gradio"]
+__getattr__ = _neighbours.exports(__name__)
 
 
 def _gradio() -> Any:

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from . import _lazy
+from . import _neighbours
 from ._executor import (
     DEFAULT_MAX_LEN_OUTPUT,
     MAX_EXECUTION_TIME_SECONDS,
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BASE_BUILTIN_MODULES",
+    "DEFAULT_MAX_LEN_OUTPUT",
+    "MAX_EXECUTION_TIME_SECONDS",
     "CodeOutput",
     "ExecutionTimeoutError",
     "InterpreterError",
@@ -33,7 +35,7 @@ __all__ = [
     "UnsafeExecutor",
     "evaluate_python_code",
 ]
-__getattr__ = _lazy.exports(__name__, {"UnsafeExecutor": "._unsafe"})
+__getattr__ = _neighbours.exports(__name__, {"UnsafeExecutor": "._unsafe"})
 
 
 class LocalPythonExecutor(SandboxExecutor):

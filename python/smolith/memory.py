@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import _scope
+from . import _neighbours, _scope
 from ._steps import ActionStep, FinalAnswerStep, MemoryStep, PlanningStep, SystemPromptStep, TaskStep, ToolCall
 from .models._messages import MessageRole, text_of
 from .monitoring import AgentLogger, LogLevel, Timing, TokenUsage
@@ -24,6 +24,7 @@ __all__ = [
     "TokenUsage",
     "ToolCall",
 ]
+__getattr__ = _neighbours.exports(__name__)
 
 
 class AgentMemory:
@@ -83,6 +84,7 @@ class CallbackRegistry:
         self._wants_agent.pop(id(callback), None)
 
     def callback(self, memory_step: Any, **kwargs: Any) -> None:
+        """Calls the functions registered for the step's class and for its bases."""
         for function, more in self._calls(memory_step, kwargs):
             _scope.resolve(function(memory_step, **more))
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from . import _neighbours
 from ._sandbox import SandboxExecutor
 
 __all__ = ["DockerExecutor", "E2BExecutor", "RemotePythonExecutor", "WasmExecutor"]
+__getattr__ = _neighbours.exports(__name__)
 
 _NO_IMAGE = "jupyter-kernel"
 
@@ -37,6 +39,7 @@ class RemotePythonExecutor(SandboxExecutor):
 
     @property
     def additional_imports(self) -> list[str]:
+        """The packages that code may import."""
         return self.additional_authorized_imports
 
     def install_packages(self, additional_imports: list[str]) -> list[str]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from . import _neighbours
 from ._sharing.source import module_source
 
 __all__ = ["validate_tool_attributes"]
+__getattr__ = _neighbours.exports(__name__)
 
 
 def validate_tool_attributes(cls: type, check_imports: bool = True) -> None:

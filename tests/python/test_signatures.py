@@ -1,8 +1,11 @@
 """Our names, signatures and defaults against those of the installed smolagents."""
 
+import ast
 import dataclasses
 import importlib
 import inspect
+import pkgutil
+from pathlib import Path
 
 import pytest
 from scripted import Scripted
@@ -15,7 +18,8 @@ NAMES = {
     "agents": "ActionOutput CodeAgent MultiStepAgent PromptTemplates RunResult ToolCallingAgent ToolOutput "
     "populate_template",
     "agent_types": "AgentAudio AgentImage AgentText AgentType handle_agent_input_types handle_agent_output_types",
-    "default_tools": "FinalAnswerTool",
+    "default_tools": "ApiWebSearchTool DuckDuckGoSearchTool FinalAnswerTool GoogleSearchTool PythonInterpreterTool "
+    "UserInputTool WebSearchTool",
     "local_python_executor": "CodeOutput InterpreterError LocalPythonExecutor PythonExecutor evaluate_python_code",
     "memory": "ActionStep AgentMemory CallbackRegistry FinalAnswerStep MemoryStep PlanningStep SystemPromptStep "
     "TaskStep ToolCall",
@@ -89,6 +93,27 @@ def test_what_smolagents_defines_at_its_top_is_at_ours():
         and value.__module__ != "smolagents.cli"
     }
     assert defined - set(dir(smolith)) - LEFT_OUT == set()
+
+
+@pytest.mark.parametrize("module", [each.name for each in pkgutil.iter_modules(smolagents.__path__) if not each.ispkg])
+def test_each_modules_names_are_ours_or_the_guide_says_what_to_use(module):
+    guide = (Path(__file__).parents[2] / "docs" / "from-smolagents.md").read_text().partition("## Left out")[2]
+    names = set()
+    for node in ast.parse(Path(smolagents.__path__[0], f"{module}.py").read_text()).body:
+        targets = getattr(node, "targets", [getattr(node, "target", node)])
+        names |= {getattr(each, "id", None) or getattr(each, "name", "_") for each in targets}
+    names = {name for name in names if name[0] != "_" and name != "logger" and f"`{name}`" not in guide}
+    if names and module[0] != "_" and f"`{module}`" not in guide:
+        assert names <= set(importlib.import_module(f"smolith.{module}").__all__)
+
+
+def test_names_can_be_imported_from_a_neighbouring_module():
+    from smolith.agents import AgentImage, AgentParsingError, Tool
+    from smolith.models import TokenUsage
+
+    assert (AgentImage, AgentParsingError) == (smolith.AgentImage, smolith.AgentParsingError)
+    assert (Tool, TokenUsage) == (smolith.Tool, smolith.TokenUsage)
+    assert not hasattr(smolith.agents, "Nothing")
 
 
 @pytest.mark.parametrize("kind", ["CodeAgent", "ToolCallingAgent"])

@@ -4,7 +4,14 @@ import time
 import pytest
 from tool_peers import results_page
 
-from smolith import ApiWebSearchTool, DuckDuckGoSearchTool, GoogleSearchTool, WebSearchTool, WikipediaSearchTool
+from smolith import (
+    ApiWebSearchTool,
+    DuckDuckGoSearchTool,
+    GoogleSearchTool,
+    VisitWebpageTool,
+    WebSearchTool,
+    WikipediaSearchTool,
+)
 
 KEY = "k3y-for-the-mock"
 ONE_RESULT = "## Search Results\n\n[Tides & moons](https://sea.test/a)\nTwice a day"
@@ -164,3 +171,27 @@ def test_wikipedia_tries_the_title_and_then_the_words(site):
     assert request.headers.get_all("User-Agent") == ["tides/1 (me@sea.test)"]
     fixed = {"action": "query", "prop": "extracts", "redirects": "1", "format": "json"}
     assert request.query == {**fixed, "explaintext": "1", "exintro": "1", "titles": "Tide"}
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [ApiWebSearchTool, DuckDuckGoSearchTool, GoogleSearchTool, VisitWebpageTool, WebSearchTool, WikipediaSearchTool],
+)
+def test_a_subclass_can_build_on_the_attributes_of_a_built_in_class(kind, monkeypatch):
+    class Careful(kind):
+        description = kind.description + " Use it sparingly."
+
+    on_class = kind.inputs, kind.output_type
+    for engine in ("BRAVE", "SERPAPI"):
+        monkeypatch.setenv(f"{engine}_API_KEY", KEY)
+    assert on_class == (kind().inputs, kind().output_type)
+    assert Careful().description == kind().description + " Use it sparingly."
+
+
+def test_one_engines_method_can_be_overridden_and_call_another(site):
+    class Elsewhere(WebSearchTool):
+        def search_duckduckgo(self, query):
+            return self.search_bing(query)
+
+    site.add("/bing", FEED)
+    assert Elsewhere()(QUERY) == ONE_RESULT

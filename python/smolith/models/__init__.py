@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _lazy
+from .. import _neighbours
 from ._completions import (
     REMOVE_PARAMETER,
     get_clean_message_list,
@@ -92,4 +92,4 @@ __all__ = [
     "supports_stop_parameter",
     "tool_role_conversions",
 ]
-__getattr__ = _lazy.exports(__name__, _HOMES)
+__getattr__ = _neighbours.exports(__name__, _HOMES)

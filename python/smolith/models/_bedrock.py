@@ -8,10 +8,11 @@ from typing import Any
 
 from .._optional import require
 from ..monitoring import TokenUsage
-from ._messages import ChatMessage, ChatMessageStreamDelta, ChatMessageToolCallStreamDelta
+from ._messages import ChatMessage, ChatMessageStreamDelta
 from ._openai import given
-from ._remote import Options, RemoteModel, native_options
-from ._sdk import finished, last_delta
+from ._options import Options, native_options
+from ._remote import RemoteModel
+from ._sdk import closing_delta, finished
 from ._wire import as_json
 
 # boto3's and LiteLLM's names for the native `aws` options.
@@ -80,12 +81,7 @@ class AmazonBedrockModel(RemoteModel):
 
     def _sdk_stream(self, *question: Any, **kwargs: Any) -> Generator[ChatMessageStreamDelta, None, None]:
         reply = self._sdk_generate(*question, **kwargs)
-        delta = last_delta(str(reply.content), reply.token_usage, vars(reply)["_truncated"])
-        delta.tool_calls = [
-            ChatMessageToolCallStreamDelta(index, call.id, call.type, call.function)
-            for index, call in enumerate(reply.tool_calls or [])
-        ]
-        yield delta
+        yield closing_delta(reply, str(reply.content))
 
 
 def aws_options(model: str, keywords: dict[str, Any]) -> Options:

@@ -6,7 +6,8 @@ from typing import Any
 
 from .._optional import require
 from ._openai import given, saved_address, with_defaults
-from ._remote import CLIENT_KEYWORDS, Options, RemoteModel, native_options
+from ._options import CLIENT_KEYWORDS, Options, native_options
+from ._remote import RemoteModel
 
 
 class InferenceClientModel(RemoteModel):

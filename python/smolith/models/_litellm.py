@@ -12,7 +12,8 @@ from .._optional import require
 from ._bedrock import aws_options
 from ._model import _without_secrets
 from ._openai import given, saved_address
-from ._remote import Options, RemoteModel, in_order
+from ._options import Options
+from ._remote import RemoteModel, in_order
 
 _DEFAULT_MODEL = "anthropic/claude-sonnet-5-5"
 # Keywords that steer litellm: those that change nothing here, and those that only litellm can honour.

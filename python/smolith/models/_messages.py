@@ -11,6 +11,8 @@ from ..monitoring import TokenUsage
 
 
 class MessageRole(str, Enum):
+    """Who a message is from."""
+
     USER = "user"
     ASSISTANT = "assistant"
     SYSTEM = "system"
@@ -19,11 +21,14 @@ class MessageRole(str, Enum):
 
     @classmethod
     def roles(cls) -> list[str]:
+        """Each role's value."""
         return [role.value for role in cls]
 
 
 @dataclass
 class ChatMessageToolCallFunction:
+    """The tool that a call names, and its arguments as a dict or as JSON text."""
+
     arguments: Any
     name: str
     description: str | None = None
@@ -31,6 +36,8 @@ class ChatMessageToolCallFunction:
 
 @dataclass
 class ChatMessageToolCall:
+    """A tool call in a model's reply."""
+
     function: ChatMessageToolCallFunction
     id: str
     type: str
@@ -59,6 +66,7 @@ class ChatMessage:
         return getattr(self, key)
 
     def get(self, key: str, default: Any = None) -> Any:
+        """The field, or `default` if it is None or unknown."""
         value = getattr(self, key) if key in self.__dataclass_fields__ else None
         return default if value is None else value
 
@@ -66,22 +74,28 @@ class ChatMessage:
     def from_dict(
         cls, data: builtins.dict[str, Any], raw: Any | None = None, token_usage: TokenUsage | None = None
     ) -> ChatMessage:
+        """The message for a dict with a `role`, and optionally `content` and `tool_calls`."""
         return cls(MessageRole(data["role"]), data.get("content"), data.get("tool_calls"), raw, token_usage)
 
     def dict(self) -> builtins.dict[str, Any]:
+        """The fields as nested dicts."""
         return get_dict_from_nested_dataclasses(self)
 
     def model_dump_json(self) -> str:
+        """The fields as JSON, without `raw`."""
         import json
 
         return json.dumps(get_dict_from_nested_dataclasses(self, ignore_key="raw"))
 
     def render_as_markdown(self) -> str:
+        """The text, and a line for each tool call."""
         return "\n".join(filter(None, [text_of(self.content), *map(str, self.tool_calls or [])]))
 
 
 @dataclass
 class ChatMessageToolCallStreamDelta:
+    """A piece of a streamed tool call. The pieces of one call share an `index`."""
+
     index: int | None = None
     id: str | None = None
     type: str | None = None

@@ -66,6 +66,7 @@ class Model:
 
     @property
     def supports_stop_parameter(self) -> bool:
+        """Whether requests may carry `stop`, judged by the model's id."""
         return supports_stop_parameter(self.model_id or "")
 
     def generate(
@@ -99,6 +100,7 @@ class Model:
 
     @classmethod
     def from_dict(cls, model_dictionary: dict[str, Any]) -> Model:
+        """The reverse of `to_dict`."""
         return cls(**model_dictionary)
 
     def _prepare_completion_kwargs(

@@ -12,8 +12,9 @@ from .._errors import of_kind
 from .._pump import Pump
 from ..tools._spec import spec_of
 from . import _wire
-from ._messages import ChatMessage, ChatMessageStreamDelta, ChatMessageToolCallStreamDelta
+from ._messages import ChatMessage, ChatMessageStreamDelta
 from ._model import Model
+from ._sdk import closing_delta
 
 if TYPE_CHECKING:
     from ..tools import Tool
@@ -78,13 +79,7 @@ class NativeModel(Model):
             shown += len(text)
             yield ChatMessageStreamDelta(text)
         reply = _reply_of(pump)
-        calls = [
-            ChatMessageToolCallStreamDelta(index, call.id, call.type, call.function)
-            for index, call in enumerate(reply.tool_calls or [])
-        ]
-        last = ChatMessageStreamDelta("" if shown else str(reply.content), calls or None, reply.token_usage)
-        vars(last)["_truncated"] = pump.result["truncated"]
-        yield last
+        yield closing_delta(reply, "" if shown else str(reply.content))
 
     def _ask(
         self,

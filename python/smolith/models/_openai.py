@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._optional import require
-from ._remote import CLIENT_KEYWORDS, Options, RemoteModel, native_options
+from ._options import CLIENT_KEYWORDS, Options, native_options
+from ._remote import RemoteModel
 
 
 class OpenAIModel(RemoteModel):

@@ -58,6 +58,16 @@ def last_delta(text: str, usage: TokenUsage | None, truncated: bool) -> ChatMess
     return delta
 
 
+def closing_delta(reply: ChatMessage, text: str) -> ChatMessageStreamDelta:
+    """The end of a stream whose tool calls came whole, with the `text` that is still to be shown."""
+    delta = last_delta(text, reply.token_usage, vars(reply)["_truncated"])
+    calls = enumerate(reply.tool_calls or [])
+    delta.tool_calls = [
+        ChatMessageToolCallStreamDelta(at, call.id, call.type, call.function) for at, call in calls
+    ] or None
+    return delta
+
+
 def read_completion(response: Any, stops: list[str]) -> ChatMessage:
     if not response.choices:
         raise of_kind("model", "The model's reply has no choices. Try again later.")

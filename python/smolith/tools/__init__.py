@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _lazy
+from .. import _neighbours
 from ._decorator import tool
 from ._tool import AUTHORIZED_TYPES, BaseTool, Tool, validate_tool_arguments
 
@@ -31,4 +31,4 @@ __all__ = [
     "tool",
     "validate_tool_arguments",
 ]
-__getattr__ = _lazy.exports(__name__, _HOMES)
+__getattr__ = _neighbours.exports(__name__, _HOMES)

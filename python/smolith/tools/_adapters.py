@@ -9,7 +9,7 @@ from typing import Any
 
 from .._function_type_hints_utils import hints_of
 from .._schemas import schema_of
-from ._spec import inputs_of
+from ._spec import by_name, inputs_of
 from ._tool import Tool
 
 
@@ -26,9 +26,7 @@ class Adapter(Tool):
     output_type = "any"
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) > len(self.inputs):
-            raise TypeError(f"{self.name} takes {len(self.inputs)} arguments, but was given {len(args)}.")
-        arguments = dict(**dict(zip(self.inputs, args, strict=False)), **kwargs)
+        arguments = by_name(self.name, self.inputs, args, kwargs)
         if unknown := sorted(arguments.keys() - self.inputs.keys()):
             raise TypeError(f"{self.name} takes {list(self.inputs)}, not {unknown}.")
         return self._run(arguments)

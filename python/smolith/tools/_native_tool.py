@@ -7,8 +7,19 @@ from typing import Any
 
 from .. import _native, _pump
 from .._values import Values
-from ._spec import inputs_of, type_of
+from ._spec import by_name, inputs_of, type_of
 from ._tool import Tool
+
+
+class _FromRust:
+    """Lets a built-in tool's class show an attribute that only Rust spells out, as subclasses build on those."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, tool: object, owner: Any) -> Any:
+        handle = owner._example() if tool is None else None
+        return handle and _attributes_of(handle)[self._name]
 
 
 class NativeTool(Tool):
@@ -20,29 +31,24 @@ class NativeTool(Tool):
 
     skip_forward_signature_validation = True
     _forward_is_native = True
+    description: Any = _FromRust()
+    inputs: Any = _FromRust()
+    output_type: Any = _FromRust()
 
     def __init__(self, handle: _native.NativeTool) -> None:
         super().__init__()
         self._handle = handle
-        spec = handle.spec()
-        returns = spec["returns"] or {}
-        output_type = type_of(returns)
-        described = {
-            "name": spec["name"],
-            "description": spec["description"],
-            "inputs": inputs_of(spec["parameters"]),
-            "output_type": output_type if isinstance(output_type, str) else "any",
-            "output_schema": returns if "properties" in returns or "items" in returns else None,
-            "safe_to_repeat": spec["safe_to_repeat"],
-        }
-        for attribute, value in described.items():
+        for attribute, value in _attributes_of(handle).items():
             if not getattr(self, attribute, None):
                 setattr(self, attribute, value)
 
+    @staticmethod
+    def _example() -> _native.NativeTool | None:
+        """A Rust tool of this kind with the default settings, to be described and never called."""
+        return None
+
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) > len(self.inputs):
-            raise TypeError(f"{self.name} takes {len(self.inputs)} arguments, but was given {len(args)}.")
-        return self._call_native(**dict(zip(self.inputs, args, strict=False)), **kwargs)
+        return self._call_native(**by_name(self.name, self.inputs, args, kwargs))
 
     def _call_native(self, /, **arguments: Any) -> Any:
         values = Values()
@@ -61,6 +67,20 @@ class NativeTool(Tool):
             and "forward" not in vars(self)
         )
         return self._handle if is_unchanged else None
+
+
+def _attributes_of(handle: _native.NativeTool) -> dict[str, Any]:
+    spec = handle.spec()
+    returns = spec["returns"] or {}
+    output_type = type_of(returns)
+    return {
+        "name": spec["name"],
+        "description": spec["description"],
+        "inputs": inputs_of(spec["parameters"]),
+        "output_type": output_type if isinstance(output_type, str) else "any",
+        "output_schema": returns if "properties" in returns or "items" in returns else None,
+        "safe_to_repeat": spec["safe_to_repeat"],
+    }
 
 
 def exception_of(name: str | None, message: str) -> Exception:

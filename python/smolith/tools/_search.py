@@ -10,19 +10,28 @@ from .. import _native, _pump
 from ._native_tool import NativeTool, exception_of
 
 
+def _searcher(engine: str, rate_limit: float | None = None, **settings: Any) -> _native.Search:
+    return _native.Search({"engine": engine, "interval": 1 / rate_limit if rate_limit else 0, **settings})
+
+
+def _ask(searcher: _native.Search, query: str) -> str:
+    reply, failure = _pump.wait(searcher.ask(query, None))
+    if failure is not None:
+        raise exception_of(*failure)
+    return str(reply)
+
+
 class _SearchTool(NativeTool):
     name = "web_search"
 
     def __init__(self, engine: str, rate_limit: float | None = 1.0, **settings: Any) -> None:
-        self._search = _native.Search({"engine": engine, "interval": 1 / rate_limit if rate_limit else 0, **settings})
+        self._search = _searcher(engine, rate_limit, **settings)
         super().__init__(self._search.tool())
         self.rate_limit = rate_limit
 
-    def _ask(self, query: str) -> str:
-        reply, failure = _pump.wait(self._search.ask(query, None))
-        if failure is not None:
-            raise exception_of(*failure)
-        return str(reply)
+    @staticmethod
+    def _example() -> _native.NativeTool:
+        return _searcher("duckduckgo").tool()
 
 
 class WebSearchTool(_SearchTool):
@@ -41,13 +50,32 @@ class WebSearchTool(_SearchTool):
         super().__init__(engine, rate_limit, max_results=max_results, endpoint=endpoint)
         self.max_results = max_results
         self.engine = engine
+        self._searchers = {engine: self._search}
 
     def forward(self, query: str) -> str:
         return self.parse_results(self.search(query))
 
     def search(self, query: str) -> list[dict[str, str]]:
         """The results, each with a `title`, a `link` and a `description`."""
-        return self._search.hits(self._ask(query))
+        method = getattr(self, f"search_{self.engine}", None)
+        return method(query) if method else self._hits(self.engine, query)
+
+    def search_duckduckgo(self, query: str) -> list[dict[str, str]]:
+        """What `search` gives with this engine."""
+        return self._hits("duckduckgo", query)
+
+    def search_bing(self, query: str) -> list[dict[str, str]]:
+        """What `search` gives with this engine."""
+        return self._hits("bing", query)
+
+    def search_exa(self, query: str) -> list[dict[str, str]]:
+        """What `search` gives with this engine."""
+        return self._hits("exa", query)
+
+    def _hits(self, engine: str, query: str) -> list[dict[str, str]]:
+        if engine not in self._searchers:
+            self._searchers[engine] = _searcher(engine, self.rate_limit, max_results=self.max_results)
+        return self._searchers[engine].hits(_ask(self._searchers[engine], query))
 
     def parse_results(self, results: list[dict[str, str]]) -> str:
         """The results as Markdown."""
@@ -81,6 +109,10 @@ class GoogleSearchTool(_SearchTool):
             raise ValueError(f"`provider` must be 'serpapi' or 'serper', not {provider!r}.")
         super().__init__(provider, None, endpoint=endpoint)
         self.provider = provider
+
+    @staticmethod
+    def _example() -> _native.NativeTool:
+        return _searcher("serpapi", api_key="unused").tool()
 
     def forward(self, query: str, filter_year: int | None = None) -> str:
         return str(self._call_native(query=query, filter_year=filter_year))
@@ -124,7 +156,7 @@ class ApiWebSearchTool(_SearchTool):
         )
 
     def forward(self, query: str) -> str:
-        return self.format_markdown(self.extract_results(json.loads(self._ask(query))))
+        return self.format_markdown(self.extract_results(json.loads(_ask(self._search, query))))
 
     def extract_results(self, data: dict[str, Any]) -> list[dict[str, str]]:
         """The results in a reply, each with a `title`, a `url` and a `description`."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Collection
 from typing import Any
 
 _NOT_JSON_TYPES = {"any", "image", "audio"}
@@ -101,6 +102,18 @@ def inputs_of(parameters: dict[str, Any]) -> dict[str, dict[str, Any]]:
         if "$defs" in parameters and "$ref" in repr(schema):
             inputs[name]["$defs"] = parameters["$defs"]
     return inputs
+
+
+def spec_under(name: str, tool: Any) -> dict[str, Any]:
+    """The spec of a tool or a bare function that code calls by this name."""
+    return spec_of(tool) | {"name": name} if hasattr(tool, "inputs") else function_spec(name, tool)
+
+
+def by_name(tool: str, names: Collection[str], args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """A call's arguments, with those given by position under their `names`."""
+    if len(args) > len(names):
+        raise TypeError(f"{tool} takes {len(names)} arguments, but was given {len(args)}.")
+    return dict(**dict(zip(names, args, strict=False)), **kwargs)
 
 
 def function_spec(name: str, function: Any) -> dict[str, Any]:

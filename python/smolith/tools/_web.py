@@ -34,6 +34,10 @@ class VisitWebpageTool(NativeTool):
         self.max_output_length = max_output_length
         self._hide_what_forward_lacks()
 
+    @staticmethod
+    def _example() -> _native.NativeTool:
+        return _native.visit_webpage(40000, [], None, None)
+
     def forward(self, url: str, offset: int = 0) -> str:
         return str(self._call_native(url=url, offset=offset))
 
@@ -80,6 +84,10 @@ class WikipediaSearchTool(NativeTool):
         self.language = language
         self.content_type = content_type
         self.extract_format = extract_format
+
+    @staticmethod
+    def _example() -> _native.NativeTool:
+        return _native.wikipedia(None, "en", False, False, None)
 
     def forward(self, query: str) -> str:
         return str(self._call_native(query=query))
