@@ -39,6 +39,7 @@
 mod agent;
 mod conversation;
 mod driver;
+mod environment;
 #[allow(missing_docs, reason = "only generated code uses it")]
 mod function_tool;
 #[doc(hidden)]
@@ -51,6 +52,9 @@ mod outcome;
 mod task;
 #[cfg(feature = "otel")]
 mod telemetry;
+#[cfg(feature = "mcp")]
+#[doc(hidden)]
+pub mod text_file;
 pub mod tools;
 
 pub use agent::{Agent, AgentBuilder};

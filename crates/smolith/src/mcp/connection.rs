@@ -1,9 +1,7 @@
 //! One server: starting it, calling it, and saying what became of it.
 
-use std::collections::VecDeque;
 use std::process::Stdio;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
 
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, ClientCapabilities, ClientConfig, Implementation,
@@ -13,18 +11,15 @@ use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
 use rmcp::{Peer, RoleClient, ServiceError};
-use tokio::io::AsyncReadExt;
-use tokio::process::{ChildStderr, Command};
+use tokio::process::Command;
 use tokio::time::timeout;
 
 use super::config::{Server, Transport};
+use super::log::Log;
 use crate::tools::report::{explain, redact};
-use crate::{Error, Json, Result, ToolError};
+use crate::{Error, Json, Result, ToolError, http};
 
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
-const LAST_WORDS_BYTES: usize = 2000;
-/// How long a dead server's last words may take to arrive.
-const LAST_WORDS_WAIT: Duration = Duration::from_millis(500);
 /// What a server inherits. Keys reach it only through its own `env`.
 const INHERITED: &str = "APPDATA HOME HOMEDRIVE HOMEPATH HTTPS_PROXY HTTP_PROXY LANG LC_ALL LOCALAPPDATA LOGNAME \
     NODE_EXTRA_CA_CERTS NO_PROXY PATH PATHEXT SHELL SSL_CERT_DIR SSL_CERT_FILE SYSTEMDRIVE SYSTEMROOT TEMP TERM \
@@ -174,59 +169,12 @@ async fn start(
                 let (name, value) = header.ok_or_else(|| format!("has an invalid header, {name:?}"))?;
                 config.custom_headers.insert(name, value);
             }
+            // Servers redirect `/mcp` to `/mcp/`.
             let http =
-                crate::http::client().redirect(same_origin()).build().map_err(|error| explain(&error))?;
+                http::client().redirect(http::within_origin()).build().map_err(|error| explain(&error))?;
             Ok(client
                 .serve_with_lifecycle(StreamableHttpClientTransport::with_client(http, config), mode)
                 .await)
         }
     }
-}
-
-/// Servers redirect `/mcp` to `/mcp/`, but the headers' keys must not go to another host.
-fn same_origin() -> reqwest::redirect::Policy {
-    reqwest::redirect::Policy::custom(|attempt| match attempt.previous() {
-        [first, later @ ..] if later.len() < 5 && first.origin() == attempt.url().origin() => {
-            attempt.follow()
-        }
-        _ => attempt.stop(),
-    })
-}
-
-/// The end of a server's standard error, which is kept drained so that the server never blocks on it.
-#[derive(Default)]
-struct Log {
-    tail: Mutex<VecDeque<u8>>,
-    reader: Mutex<Option<tokio::task::JoinHandle<()>>>,
-}
-
-impl Log {
-    fn follow(self: &Arc<Self>, mut stderr: ChildStderr) {
-        locked(&self.tail).clear();
-        let log = self.clone();
-        *locked(&self.reader) = Some(tokio::spawn(async move {
-            let mut chunk = [0; 8192];
-            while let Ok(count @ 1..) = stderr.read(&mut chunk).await {
-                let mut tail = locked(&log.tail);
-                tail.extend(&chunk[..count]);
-                let excess = tail.len().saturating_sub(LAST_WORDS_BYTES);
-                tail.drain(..excess);
-            }
-        }));
-    }
-
-    async fn last_words(&self) -> String {
-        let reader = locked(&self.reader).take();
-        if let Some(reader) = reader {
-            let _ = timeout(LAST_WORDS_WAIT, reader).await;
-        }
-        match String::from_utf8_lossy(locked(&self.tail).make_contiguous()).trim() {
-            "" => String::new(),
-            words => format!(". It last wrote:\n{words}"),
-        }
-    }
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -2,6 +2,7 @@
 
 mod config;
 mod connection;
+mod log;
 mod names;
 mod results;
 mod tool;
@@ -26,13 +27,12 @@ pub struct McpClient {
 
 impl McpClient {
     /// Connects to the servers in a JSON file of the usual form, `{"mcpServers": {NAME: SERVER, …}}`.
-    /// In the file, `${NAME}` and `${NAME:-default}` stand for environment variables.
+    /// In the file, `${NAME}` and `${NAME:-default}` stand for environment variables, and comments are allowed.
     pub async fn from_config_file(path: impl AsRef<Path>) -> Result<Self> {
-        let path = path.as_ref();
-        let in_file = |cause: &dyn std::fmt::Display| Error::config(format!("{}: {cause}", path.display()));
-        let bytes = tokio::fs::read(path).await.map_err(|error| in_file(&error))?;
-        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
-        Self::connect(config::from_file(&text).map_err(|error| in_file(&error))?).await
+        let path = path.as_ref().to_owned();
+        let servers = tokio::task::spawn_blocking(move || config::from_file(&path)).await;
+        Self::connect(servers.map_err(|error| Error::config(format!("cannot read the servers: {error}")))??)
+            .await
     }
 
     /// Connects to `{"mcpServers": {…}}`, to one server, or to a list of servers.

@@ -3,13 +3,12 @@
 use std::collections::{HashMap, HashSet};
 
 use smolith_core::tool::FINAL_ANSWER;
+use smolith_core::toolbox::is_identifier;
 
 /// Functions that the agent's code cannot do without.
 pub(super) const RESERVED_TOOLS: &[&str] = &[FINAL_ANSWER, "print"];
 /// Providers accept 64 characters; this leaves room for a number.
 const MAX_LENGTH: usize = 58;
-const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
-    finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
 
 /// A name for each `(owner, name)`. A valid name is kept by the first to have it; later ones get their
 /// owner's name in front or, failing that, a number behind.
@@ -39,7 +38,7 @@ fn identifier(name: &str) -> String {
     let name: String = letters.collect();
     if name.is_empty() || name.starts_with(|c: char| c.is_ascii_digit()) {
         format!("_{name}")
-    } else if KEYWORDS.split_whitespace().any(|keyword| keyword == name) {
+    } else if !is_identifier(&name) {
         format!("{name}_")
     } else {
         name

@@ -4,9 +4,8 @@ use std::fmt;
 use std::time::Duration;
 
 use super::endpoint::Endpoint;
-use super::providers::process_env;
 use super::{ApiModel, Fields};
-use crate::{Error, Json, Result};
+use crate::{Error, Json, Result, environment};
 
 /// The settings of an [`ApiModel`]. What is not set comes from the provider's usual environment variables.
 #[derive(Clone)]
@@ -132,7 +131,7 @@ impl ApiModelBuilder {
         let spacing = self.requests_per_minute.map(|rate| Duration::try_from_secs_f64(60.0 / rate));
         let spacing =
             spacing.transpose().map_err(|_| Error::config("requests_per_minute must be more than zero"))?;
-        Ok(ApiModel::assemble(Endpoint::resolve(&self, &process_env)?, spacing, self))
+        Ok(ApiModel::assemble(Endpoint::resolve(&self, &environment::variable)?, spacing, self))
     }
 }
 

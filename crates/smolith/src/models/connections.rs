@@ -3,12 +3,11 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use reqwest::redirect::{Attempt, Policy};
 use tokio::runtime::{Handle, Id};
 use tokio::sync::Semaphore;
 
 use super::lock;
-use super::providers::process_env;
+use crate::environment::variable;
 use crate::{Error, Result, http};
 
 /// What a client reads from the environment when it is built.
@@ -50,7 +49,7 @@ impl Connections {
 
 fn find_or_open(owner: Owner, tls: bool) -> Result<Arc<Pool>> {
     let names = VARIABLES.iter().flat_map(|name| [name.to_string(), name.to_lowercase()]);
-    let environment: Vec<_> = names.map(|name| process_env(&name).unwrap_or_default()).collect();
+    let environment: Vec<_> = names.map(|name| variable(&name).unwrap_or_default()).collect();
     let tls = tls || environment.iter().any(|proxy| proxy.starts_with("https:"));
     let setup = (tls, environment);
 
@@ -73,22 +72,12 @@ fn client(tls: bool, idle_connections: usize) -> Result<reqwest::Client> {
     let builder = http::client()
         .connect_timeout(Duration::from_secs(15))
         .pool_max_idle_per_host(idle_connections)
-        .redirect(Policy::custom(within_origin));
+        .redirect(http::within_origin());
     // Reading the system's certificates takes longer than all the rest of starting up.
     let builder = if tls { builder } else { builder.tls_certs_only([]) };
     builder.build().map_err(|error| {
         Error::config(format!("cannot set up HTTP: {}; check the certificates", http::root_cause(&error)))
     })
-}
-
-/// Another origin must see neither the key nor the conversation.
-fn within_origin(redirect: Attempt) -> reqwest::redirect::Action {
-    match redirect.previous() {
-        [first, rest @ ..] if rest.len() < 5 && first.origin() == redirect.url().origin() => {
-            redirect.follow()
-        }
-        _ => redirect.stop(),
-    }
 }
 
 fn descriptor_limit() -> usize {

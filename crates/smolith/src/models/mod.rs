@@ -32,6 +32,8 @@ pub use providers::is_provider;
 pub use reply_text::before_stop;
 pub use smolith_core::message::{Message, Part, Reasoning, Role, ToolCall, ToolResult};
 pub use smolith_core::model::{Expect, OnProgress, Progress, Reply, Request};
+#[cfg(feature = "local")]
+pub use smolith_local::LocalModel;
 
 /// A JSON object.
 type Fields = serde_json::Map<String, crate::Json>;
@@ -40,5 +42,3 @@ type Fields = serde_json::Map<String, crate::Json>;
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }
-#[cfg(feature = "local")]
-pub use smolith_local::LocalModel;

@@ -1,13 +1,10 @@
 //! The providers that a model's name can begin with.
 
 use super::dialect::Protocol::{self, Anthropic, Bedrock, Chat, Gemini, Responses};
+use crate::environment;
 
 /// Reads an environment variable. Tests pass their own.
 pub(super) type Env<'a> = &'a dyn Fn(&str) -> Option<String>;
-
-pub(super) fn process_env(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}
 
 pub(super) struct Provider {
     pub name: &'static str,
@@ -121,7 +118,7 @@ static PROVIDERS: &[Provider] = &[
 
 /// The `provider/id` of a model at the first vendor whose key is in the environment.
 pub fn from_environment() -> Option<String> {
-    suggestion(&process_env)
+    suggestion(&environment::variable)
 }
 
 fn suggestion(env: Env) -> Option<String> {

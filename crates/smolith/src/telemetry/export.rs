@@ -1,5 +1,6 @@
 //! Sending spans to a collector: in batches from a thread of their own, and what is left when the process exits.
 
+use std::io::Write;
 use std::sync::Once;
 use std::time::Duration;
 
@@ -22,7 +23,7 @@ static PROVIDER: Mutex<Option<(u32, Option<SdkTracerProvider>)>> = Mutex::new(No
 pub(super) fn tracer() -> Option<SdkTracer> {
     let mut slot = PROVIDER.lock();
     if slot.as_ref().is_none_or(|(process, _)| *process != std::process::id()) {
-        let provider = start().inspect_err(|error| eprintln!("smolith sends no traces: {error}")).ok();
+        let provider = start().inspect_err(|error| warn(&format!("sends no traces: {error}"))).ok();
         // Dropping a parent's provider would wait for its thread.
         std::mem::forget(slot.replace((std::process::id(), provider)));
     }
@@ -48,6 +49,11 @@ fn start() -> Result<SdkTracerProvider, HttpError> {
     // SAFETY: `flush` is a plain function that does not unwind. No destructor runs for a static.
     unsafe { libc::atexit(flush) };
     Ok(provider)
+}
+
+/// Unlike `eprintln!`, this does not panic when nobody reads stderr any more.
+fn warn(problem: &str) {
+    let _ = writeln!(std::io::stderr(), "smolith {problem}");
 }
 
 extern "C" fn flush() {
@@ -95,7 +101,7 @@ impl HttpClient for Courier {
             Err(error) => crate::http::root_cause(error.as_ref()),
         };
         self.first_failure.call_once(|| {
-            eprintln!("smolith could not send traces ({failure}): check the OTEL_EXPORTER_OTLP_* variables");
+            warn(&format!("could not send traces ({failure}): check the OTEL_EXPORTER_OTLP_* variables"));
         });
         sent
     }

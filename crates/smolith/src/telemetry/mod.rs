@@ -41,7 +41,7 @@ fn is_on() -> bool {
 
 /// A variable in lower case, unless it is unset or empty.
 fn setting(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_lowercase()).filter(|value| !value.is_empty())
+    crate::environment::variable(name).map(|value| value.to_lowercase())
 }
 
 fn otlp_setting(name: &str) -> Option<String> {

@@ -224,7 +224,9 @@ fn read_call_delta(delta: &Json, draft: &mut Draft) {
     }
     let starts_call = draft.call(index).is_none_or(|call| {
         let other_id = !id.is_empty() && !call.id.is_empty() && id != call.id;
-        let whole = || serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
+        // Some servers name the call in every piece, and parsing it all each time would be quadratic.
+        let is_open = call.arguments.starts_with('{') && !call.arguments.trim_end().ends_with('}');
+        let whole = || !is_open && serde_json::from_str::<IgnoredAny>(&call.arguments).is_ok();
         let repeat = name == call.name && !id.is_empty() && function["arguments"].as_str() == Some("");
         let named_anew =
             !name.is_empty() && !call.name.is_empty() && (name != call.name || !repeat && whole());

@@ -28,8 +28,3 @@ fn reading_tool(name: &str, description: &str, properties: Json, required: &str)
     spec.safe_to_repeat = true;
     spec
 }
-
-/// An environment variable, unless it is blank.
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
-}

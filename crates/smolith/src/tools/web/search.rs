@@ -10,7 +10,8 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 
 use super::engine::{Hit, Query, SearchEngine};
-use super::{fetch, reading_tool, variable};
+use super::{fetch, reading_tool};
+use crate::environment::variable;
 use crate::tools::report::redact;
 use crate::{BoxFuture, Error, ErrorKind, Result, Tool, ToolError, ToolSpec, Value};
 

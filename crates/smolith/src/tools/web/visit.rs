@@ -2,16 +2,18 @@
 
 use std::collections::VecDeque;
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url, redirect};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::document::Document;
-use super::{address, fetch, reading_tool, variable};
+use super::{address, fetch, reading_tool};
+use crate::environment::variable;
 use crate::{BoxFuture, Tool, ToolError, ToolSpec, Value};
 
 const ALLOW_VARIABLE: &str = "SMOLITH_ALLOW_HOSTS";
@@ -84,14 +86,18 @@ impl VisitWebpage {
 
     async fn visit(&self, url: &str, offset: usize) -> Result<String, ToolError> {
         let url = parse_url(url)?;
-        let pages = || self.unfinished.lock().unwrap_or_else(PoisonError::into_inner);
-        let kept = pages().iter().find(|(kept, _)| offset > 0 && *kept == url).map(|(_, text)| text.clone());
+        let kept = self
+            .unfinished
+            .lock()
+            .iter()
+            .find(|(kept, _)| offset > 0 && *kept == url)
+            .map(|(_, text)| text.clone());
         if let Some(text) = kept {
             return excerpt(&text, offset, self.max_output_length);
         }
         let reading = async { self.download(url.clone()).await?.into_text().await };
         let text: Arc<str> = fetch::within(self.timeout, "the visit", reading).await?.into();
-        let mut pages = pages();
+        let mut pages = self.unfinished.lock();
         pages.retain(|(kept, _)| *kept != url);
         if text.len() > self.max_output_length {
             pages.push_front((url, text.clone()));

@@ -5,7 +5,8 @@ use reqwest::{Client, Url};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::{fetch, reading_tool, variable};
+use super::{fetch, reading_tool};
+use crate::environment::variable;
 use crate::{BoxFuture, Json, Tool, ToolError, ToolSpec, Value};
 
 const SERVICE: &str = "Wikipedia";

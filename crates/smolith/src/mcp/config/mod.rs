@@ -5,10 +5,13 @@ use std::time::Duration;
 
 use reqwest::Url;
 
-use crate::{Error, Json, Result};
+use crate::{Error, Json, Result, text_file};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(60);
 const CALL_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// Replaces the variables in a value, where those apply.
+type FillIn = fn(&mut Json) -> Result<(), String>;
 
 /// Has no `Debug`, since it holds keys.
 pub(super) struct Server {
@@ -39,14 +42,16 @@ impl Server {
     }
 }
 
-pub(super) fn from_file(text: &str) -> Result<Vec<Server>> {
-    let mut config: Json = serde_json::from_str(text)
-        .map_err(|error| Error::config(format!("this is not valid JSON: {error}")))?;
-    expand_all(&mut config)?;
-    servers(&config)
+pub(super) fn from_file(path: &Path) -> Result<Vec<Server>> {
+    let config = text_file::read_json(path)?;
+    read_servers(&config, expand_all).map_err(|error| Error::config(format!("{}: {error}", path.display())))
 }
 
 pub(super) fn servers(config: &Json) -> Result<Vec<Server>> {
+    read_servers(config, |_| Ok(()))
+}
+
+fn read_servers(config: &Json, fill_in: FillIn) -> Result<Vec<Server>> {
     let entries: Vec<(Option<&str>, &Json)> = match config.get("mcpServers").or(config.get("servers")) {
         Some(Json::Object(named)) => named.iter().map(|(name, entry)| (Some(name.as_str()), entry)).collect(),
         _ => match config {
@@ -61,18 +66,26 @@ pub(super) fn servers(config: &Json) -> Result<Vec<Server>> {
         ));
     }
     let read = |(name, entry): (Option<&str>, &Json)| {
-        server(name, entry).map_err(|cause| {
-            Error::config(format!(
-                "MCP server{}: {cause}",
-                name.map(|name| format!(" {name:?}")).unwrap_or_default()
-            ))
-        })
+        let named = || name.map(|name| format!(" {name:?}")).unwrap_or_default();
+        server_if_on(name, entry, fill_in)
+            .map_err(|cause| Error::config(format!("MCP server{}: {cause}", named())))
+            .transpose()
     };
-    entries.into_iter().filter(|(_, entry)| !is_disabled(entry)).map(read).collect()
+    entries.into_iter().filter_map(read).collect()
 }
 
-fn is_disabled(entry: &Json) -> bool {
-    entry["disabled"] == true || entry["enabled"] == false
+fn server_if_on(name: Option<&str>, entry: &Json, fill_in: FillIn) -> Result<Option<Server>, String> {
+    let fields = entry.as_object().into_iter().flatten();
+    let mut entry: Json = fields.map(|(key, value)| (key.to_lowercase(), value.clone())).collect();
+    // A server that is switched off may name variables that are not set.
+    for (key, off) in [("disabled", true), ("enabled", false)] {
+        fill_in(&mut entry[key])?;
+        if switch(&entry, key)? == Some(off) {
+            return Ok(None);
+        }
+    }
+    fill_in(&mut entry)?;
+    server(name, &entry).map(Some)
 }
 
 fn server(name: Option<&str>, entry: &Json) -> Result<Server, String> {
@@ -86,13 +99,13 @@ fn server(name: Option<&str>, entry: &Json) -> Result<Server, String> {
         transport,
         connect_timeout: seconds(entry, "connect_timeout")?.unwrap_or(CONNECT_TIMEOUT),
         call_timeout: seconds(entry, "timeout")?.unwrap_or(CALL_TIMEOUT),
-        structured_output: entry["structured_output"].as_bool(),
+        structured_output: switch(entry, "structured_output")?,
     })
 }
 
 fn transport(entry: &Json) -> Result<Transport, String> {
     let kind = entry["transport"].as_str().or(entry["type"].as_str()).unwrap_or_default();
-    let url = ["url", "serverUrl", "httpUrl"].iter().find_map(|key| entry[key].as_str());
+    let url = ["url", "serverurl", "httpurl"].iter().find_map(|key| entry[key].as_str());
     match (kind.to_lowercase().replace(['-', '_'], "").as_str(), entry["command"].as_str(), url) {
         ("sse", ..) => Err("the legacy SSE transport is not supported: use the server's streamable HTTP \
                             address, which usually ends in /mcp, with the transport \"streamable-http\""
@@ -121,7 +134,7 @@ fn transport(entry: &Json) -> Result<Transport, String> {
     }
 }
 
-/// People write ports and flags without quotes.
+/// People write ports without quotes, and a variable can only stand within them.
 fn scalar(value: &Json) -> Option<String> {
     match value {
         Json::String(text) => Some(text.clone()),
@@ -142,18 +155,24 @@ fn pairs(entry: &Json, key: &str) -> Result<Vec<(String, String)>, String> {
 }
 
 fn seconds(entry: &Json, key: &str) -> Result<Option<Duration>, String> {
-    let read =
-        |value: &Json| Duration::try_from_secs_f64(value.as_f64()?).ok().filter(|time| !time.is_zero());
+    let read = |value: &Json| {
+        Duration::try_from_secs_f64(scalar(value)?.trim().parse().ok()?).ok().filter(|time| !time.is_zero())
+    };
     match &entry[key] {
         Json::Null => Ok(None),
         value => read(value).map(Some).ok_or_else(|| format!("{key:?} must be a positive number of seconds")),
     }
 }
 
-fn expand_all(config: &mut Json) -> Result<()> {
-    if is_disabled(config) {
-        return Ok(());
+fn switch(entry: &Json, key: &str) -> Result<Option<bool>, String> {
+    let read = |value: &Json| scalar(value)?.trim().to_lowercase().parse().ok();
+    match &entry[key] {
+        Json::Null => Ok(None),
+        value => read(value).map(Some).ok_or_else(|| format!("{key:?} must be true or false")),
     }
+}
+
+fn expand_all(config: &mut Json) -> Result<(), String> {
     match config {
         Json::String(text) => expand(text, |name| std::env::var(name).ok()).map(|expanded| *text = expanded),
         Json::Array(items) => items.iter_mut().try_for_each(expand_all),
@@ -162,7 +181,7 @@ fn expand_all(config: &mut Json) -> Result<()> {
     }
 }
 
-fn expand(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String> {
+fn expand(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<String, String> {
     let mut expanded = String::new();
     while let Some((before, (inside, after))) =
         text.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
@@ -172,52 +191,11 @@ fn expand(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> Result<S
         let name = name.trim_start_matches("env:");
         let value = variable(name).or(default.map(str::to_owned));
         expanded += before;
-        expanded +=
-            &value.ok_or_else(|| Error::config(format!("the environment variable {name} is not set")))?;
+        expanded += &value.ok_or_else(|| format!("the environment variable {name} is not set"))?;
         text = after;
     }
     Ok(expanded + text)
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn refusal(text: &str) -> String {
-        from_file(text).err().unwrap().to_string()
-    }
-
-    #[test]
-    fn variables_are_filled_in_once() {
-        let filled = |text| expand(text, |name| (name == "KEY").then(|| "${OTHER}".to_owned()));
-        assert_eq!(
-            filled("Bearer ${KEY}, ${env:KEY}, ${PORT:-80}, ${").unwrap(),
-            "Bearer ${OTHER}, ${OTHER}, 80, ${"
-        );
-        assert!(filled("${PORT}").unwrap_err().to_string().contains("PORT is not set"));
-    }
-
-    #[test]
-    fn other_programs_files_are_read() {
-        let text = r#"{"servers": {
-            "a": {"type": "stdio", "command": "x", "args": ["--port", 80], "autoApprove": []},
-            "b": {"type": "streamableHttp", "url": "https://mcp.test/mcp", "timeout": 1.5},
-            "c": {"command": "${NEVER_SET_ANYWHERE}", "disabled": true}}}"#;
-        let servers = from_file(text).unwrap();
-        assert_eq!(servers.iter().map(|server| &server.name).collect::<Vec<_>>(), ["a", "b"]);
-        assert!(matches!(&servers[0].transport, Transport::Stdio { args, .. } if args == &["--port", "80"]));
-        assert_eq!(servers[1].call_timeout, Duration::from_millis(1500));
-    }
-
-    #[test]
-    fn mistakes_are_named() {
-        assert!(refusal("{\n\"mcpServers\": {,}}").contains("line 2"));
-        assert!(refusal(r#"{"mcpservers": {}}"#).contains("mcpServers"));
-        assert!(
-            refusal(r#"{"mcpServers": {"a": {"command": "x", "args": "y"}}}"#).contains(r#""a": "args""#)
-        );
-        assert!(refusal(r#"{"url": "https://mcp.test/sse", "type": "SSE"}"#).contains("legacy SSE"));
-        assert!(refusal(r#"{"url": "mcp.test"}"#).contains("http://"));
-        assert!(refusal(r#"{"command": "x", "timeout": -1}"#).contains("seconds"));
-    }
-}
+mod tests;
