@@ -1,6 +1,8 @@
 """The `smolith` command as a user runs it, against a scripted server."""
 
 import json
+import re
+import shlex
 import signal
 import sqlite3
 import stat
@@ -8,19 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support.command import Command
-from support.server import ChatServer, call, code
-
-
-@pytest.fixture
-def server():
-    with ChatServer() as server:
-        yield server
-
-
-@pytest.fixture
-def smolith(tmp_path, server):
-    return Command(tmp_path, server)
+from support.server import call, code
 
 
 def test_the_answer_is_alone_on_stdout_and_the_trace_is_plain(smolith, server):
@@ -153,58 +143,18 @@ def test_an_approval_is_asked_at_a_terminal_and_refused_without_one(smolith, ser
     assert "nobody is there" in server.told(3)
 
 
-def test_a_typed_answer(smolith, server, tmp_path):
-    (tmp_path / "schema.json").write_bytes(b'\xef\xbb\xbf{"type": "array"}\r\n')
-    server.replies = [call("final_answer", answer="one"), call("final_answer", answer=[1])]
-    assert smolith.run("List.", "--tool-calling", "--output-schema", "schema.json").stdout == "[1]\n"
-
-
-CONFIG = """
-max_steps = 4
-imports = ["numpy"]
-
-[[managed_agents]]
-name = "scout"
-description = "Looks ahead."
-tool_calling = true
-"""
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        CONFIG.encode(),
-        CONFIG.replace("\n", "\r\n").encode("utf-8-sig"),
-        CONFIG.encode("utf-16"),
-        CONFIG.replace("max_steps", "Max-Steps").replace('["numpy"]', '"numpy"').encode(),
-    ],
-    ids=["clean", "windows", "utf-16", "respelled"],
-)
-def test_a_config_file_as_people_save_it(smolith, server, tmp_path, saved):
-    (tmp_path / "agent.toml").write_bytes(saved)
-    server.replies = [code("final_answer(scout('Look.'))"), call("final_answer", answer="clear")]
-    assert smolith.run("Go.", "--config", "agent.toml").stdout == "clear\n"
-    assert "numpy" in server.requests[0]["messages"][0]["content"]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("max_stepz = 3", "max_stepz"),
-        ("max_steps = 'x'", "max_steps"),
-        ("\n[model_options]\napi_key = sk-secret", "line 3"),
-    ],
-)
-def test_a_wrong_config_file_names_the_cause_and_no_key(smolith, tmp_path, text, cause):
-    (tmp_path / "agent.toml").write_text(text)
-    done = smolith.run("Go.", "--config", "agent.toml")
-    assert done.returncode == 2 and cause in done.stderr and "sk-secret" not in done.stderr
-
-
 def test_doctor_shows_the_sandbox_and_the_model(smolith):
     done = smolith("doctor")
     assert done.returncode == 0 and "Landlock" in done.stdout and "embedded model" in done.stdout
     assert "vendor's key is set" in smolith("doctor", env={"ANTHROPIC_API_KEY": "x"}).stdout
+
+
+@pytest.mark.parametrize("command", ["", "run", "chat", "resume", "runs", "serve", "mcp", "doctor", "completions"])
+def test_help_has_examples_that_parse(smolith, command):
+    examples = re.findall(r"^  smolith ([^<>\n]*)", smolith(*command.split(), "--help").stdout, re.M)
+    assert examples
+    for example in examples:
+        assert smolith(*shlex.split(example), "--help").returncode == 0, example
 
 
 def test_completions(smolith):

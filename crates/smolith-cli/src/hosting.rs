@@ -4,15 +4,15 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use clap::{Args, Parser};
-use smolith::{Decision, Error, Journal, Result};
+use smolith::{Error, Journal, Result};
 
-use crate::commands::session::stop_signal;
 use crate::config::{AgentArgs, Assembled, JournalArgs};
 use crate::exit::Exit;
 pub use crate::mcp_server::Output;
 use crate::serve::hub::Hub;
 use crate::serve::listen::{Port, ServerOptions};
 use crate::serve::served::{Configured, Served};
+use crate::signal::stop_signal;
 use crate::{Cli, Command, mcp_server, serve};
 
 #[derive(Args)]
@@ -97,15 +97,9 @@ impl Hosting {
         if self.python_agent()?.is_some() {
             return Err(Error::config("--agent needs the Python package: run this as `python -m smolith …`"));
         }
-        let mut flags = self.arguments.flags.clone();
-        let settings = flags.resolve()?;
-        let Assembled { mut builder, model_name, servers, .. } = settings.assemble().await?;
-        if settings.defer_approvals {
-            builder = builder.approver(|_| async { Decision::Defer });
-        }
-        flags.model = flags.model.or(settings.model.is_none().then_some(model_name));
+        let Assembled { builder, setup, servers, .. } = self.arguments.flags.assemble().await?;
         let agent = builder.stream_outputs(self.protocol == Protocol::Web).build()?;
-        let agent = Arc::new(Configured { agent, setup: flags.to_setup() });
+        let agent = Arc::new(Configured { agent, setup });
         let served = self.run(agent, None, Box::new(tokio::io::stdout()), stop_signal()).await;
         servers.close().await;
         served.map(|()| Exit::Success)

@@ -1,12 +1,14 @@
 //! The `smolith` command. This crate's Rust interface is not stable: use the command, or the `smolith` crate.
 
 mod commands;
-pub mod config;
+mod config;
 mod console;
 mod exit;
+mod help;
 pub mod hosting;
 mod mcp_server;
 pub mod serve;
+mod signal;
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -16,20 +18,9 @@ use commands::{chat, doctor, run, runs};
 use exit::Exit;
 use smolith::{Error, Result};
 
-const EXAMPLES: &str = "\
-Examples:
-  smolith run 'Which region sold the most?' --file sales.csv
-  smolith run 'What is new in Rust?' --model anthropic/claude-sonnet-5-5 --tool web_search --tool visit_webpage
-  smolith chat --model openai/my-model --api-base http://localhost:8080/v1
-  smolith resume 3f9a1c07b2de
-
-Exit codes:
-  0 answered   1 failed   2 wrong usage, setting or key   3 out of steps   4 over budget
-  5 paused for an approval   130 cancelled";
-
 /// Agents that act by writing Python, run in a kernel sandbox.
 #[derive(Parser)]
-#[command(name = "smolith", bin_name = "smolith", version, after_help = EXAMPLES)]
+#[command(name = "smolith", bin_name = "smolith", version, after_help = help::OVERVIEW)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -38,23 +29,35 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Solve one task: the answer goes to stdout, and the trace to stderr
+    #[command(after_help = help::RUN)]
     Run(run::RunArgs),
     /// Talk with an agent that keeps its memory and variables
-    Chat(chat::ChatArgs),
+    #[command(after_help = help::CHAT)]
+    Chat(commands::flags::StartArgs),
     /// Go on with a run that crashed, failed or was paused
+    #[command(after_help = help::RESUME)]
     Resume(run::ResumeArgs),
     /// List, show, export, approve, replay and delete recorded runs
+    #[command(after_help = help::RUNS)]
     Runs(runs::RunsArgs),
     /// Offer the agent as a web page, an HTTP API and an OpenAI-style model
+    #[command(after_help = help::SERVE)]
     Serve(hosting::ServeArgs),
     /// Offer the agent and its sandbox as tools to an MCP host
+    #[command(after_help = help::MCP)]
     Mcp(hosting::McpArgs),
     /// Take runs from a Temporal task queue (needs the Python package smolith[temporal])
+    #[command(after_help = help::WORKER)]
     Worker(commands::worker::WorkerArgs),
     /// Show what the sandbox enforces on this machine, and which model would be used
+    #[command(after_help = help::DOCTOR)]
     Doctor(doctor::DoctorArgs),
     /// Print a completion script for a shell
-    Completions { shell: clap_complete::Shell },
+    #[command(after_help = help::COMPLETIONS)]
+    Completions {
+        /// The shell that is to read it
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the command with `arguments`, the first of which is its own name. Returns the exit code.

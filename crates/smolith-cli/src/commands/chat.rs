@@ -1,40 +1,20 @@
 //! `smolith chat`.
 
-use std::path::PathBuf;
-
-use clap::Args;
 use smolith::{Result, Task};
 
-use super::run::with_files;
-use super::session::{OutputArgs, Session, stop_signal};
-use crate::config::{AgentArgs, JournalArgs};
+use super::flags::{StartArgs, existing_file};
+use super::session::Session;
+use crate::config::expand_home;
 use crate::console;
 use crate::exit::Exit;
+use crate::signal::stop_signal;
 
 const HELP: &str = "Type a task. /file PATH attaches a file to the next one, /resume goes on after an error, \
                     Ctrl-C stops a turn, and /exit or Ctrl-D leaves.";
 
-#[derive(Args)]
-pub struct ChatArgs {
-    /// A file for the agent to work on. Its code finds a copy in its current folder
-    #[arg(long, short, value_name = "PATH")]
-    file: Vec<PathBuf>,
-    /// The conversation's name in the journal. If it has that one already, the chat continues it
-    #[arg(long, value_name = "ID")]
-    run_id: Option<String>,
-    #[command(flatten)]
-    agent: AgentArgs,
-    #[command(flatten)]
-    journal: JournalArgs,
-    #[command(flatten)]
-    output: OutputArgs,
-}
-
-pub async fn chat(arguments: ChatArgs) -> Result<Exit> {
-    let mut files = arguments.file;
-    drop(with_files(Task::default(), &files)?);
-    let mut session =
-        Session::open(arguments.agent, arguments.journal.open()?, arguments.run_id, arguments.output).await?;
+pub async fn chat(arguments: StartArgs) -> Result<Exit> {
+    let mut files = arguments.files()?;
+    let mut session = Session::start(arguments).await?;
     if console::can_ask() {
         console::note(HELP);
     }
@@ -42,10 +22,17 @@ pub async fn chat(arguments: ChatArgs) -> Result<Exit> {
     loop {
         let line = tokio::select! {
             line = console::read_line("> ") => line,
-            () = stop_signal() => None,
+            () = stop_signal() => break,
         };
-        let Some(line) = line else { break };
-        let (word, rest) = line.trim().split_once(' ').unwrap_or((line.trim(), ""));
+        let line = match line {
+            Ok(Some(line)) => line,
+            Ok(None) => break,
+            Err(error) => {
+                session.close().await;
+                return Err(error);
+            }
+        };
+        let (word, rest) = line.trim().split_once(char::is_whitespace).unwrap_or((line.trim(), ""));
         let turn = match word {
             "" => continue,
             "/exit" | "/quit" => break,
@@ -54,10 +41,8 @@ pub async fn chat(arguments: ChatArgs) -> Result<Exit> {
                 continue;
             }
             "/file" => {
-                let path = PathBuf::from(rest.trim().trim_matches(['"', '\'']));
-                with_files(Task::default(), std::slice::from_ref(&path))
-                    .map(|_| files.push(path))
-                    .map(|()| exit)
+                let path = expand_home(rest.trim().trim_matches(['"', '\'']).as_ref());
+                existing_file(&path).map(|path| files.push(path)).map(|()| exit)
             }
             "/resume" => session.turn(None).await,
             _ => session.turn(Some(files.drain(..).fold(Task::new(line.trim()), Task::file))).await,

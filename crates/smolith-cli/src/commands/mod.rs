@@ -2,8 +2,9 @@
 
 pub mod chat;
 pub mod doctor;
+pub mod flags;
 mod results;
 pub mod run;
 pub mod runs;
-pub mod session;
+mod session;
 pub mod worker;

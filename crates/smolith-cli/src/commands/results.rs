@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use smolith::memory::Step;
 use smolith::{Error, Media, Outcome, Result};
 
-use super::session::OutputArgs;
+use super::flags::OutputArgs;
 use crate::console;
 
 pub fn deliver(outcome: &Outcome, id: &str, output: &OutputArgs) -> Result<()> {
@@ -53,7 +53,7 @@ fn save_all(outcome: &Outcome, folder: &Path) -> Result<Option<PathBuf>> {
 /// Writes `data` at `path`, or beside it under a numbered name: nothing is ever overwritten.
 pub fn save(path: &Path, data: &[u8]) -> Result<PathBuf> {
     let failed =
-        |error| Error::config(format!("cannot save {}: {error}. Name another --output-dir", path.display()));
+        |error| Error::config(format!("cannot save {}: {error}. Name another place", path.display()));
     path.parent().map_or(Ok(()), std::fs::create_dir_all).map_err(failed)?;
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let ending = path.extension().map(|ending| format!(".{}", ending.to_string_lossy())).unwrap_or_default();
@@ -62,11 +62,17 @@ pub fn save(path: &Path, data: &[u8]) -> Result<PathBuf> {
         match std::fs::File::create_new(&candidate) {
             Ok(mut file) => break file.write_all(data).map_err(failed)?,
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(failed(error)),
-            Err(_) if std::fs::read(&candidate).is_ok_and(|there| there == data) => break,
+            Err(_) if holds(&candidate, data) => break,
             Err(_) => number += 1,
         }
         candidate = path.with_file_name(format!("{stem}-{number}{ending}"));
     }
     console::note(&format!("Saved {}", candidate.display()));
     Ok(candidate)
+}
+
+/// The length comes first: what is there may be huge, or a pipe that never ends.
+fn holds(path: &Path, data: &[u8]) -> bool {
+    path.metadata().is_ok_and(|there| there.is_file() && there.len() == data.len() as u64)
+        && std::fs::read(path).is_ok_and(|there| there == data)
 }

@@ -8,12 +8,12 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 use smolith::journal::{Replay, RunInfo};
 use smolith::models::{OnProgress, Reply, Request};
-use smolith::{BoxFuture, Decision, Error, EventKind, Journal, Model, Result};
+use smolith::{BoxFuture, Decision, Error, EventKind, Journal, Json, Model, Result};
 use smolith_core::text::one_line;
 
 use super::results::save;
 use super::session::{print_json, stored_flags};
-use crate::config::{AgentArgs, JournalArgs};
+use crate::config::{AgentArgs, JournalArgs, Servers};
 use crate::console::{self, Trace};
 use crate::exit::Exit;
 
@@ -21,7 +21,7 @@ use crate::exit::Exit;
 pub struct RunsArgs {
     #[command(subcommand)]
     command: Option<RunsCommand>,
-    /// Print JSON: with list and show, one object a line
+    /// Print JSON: one object a line with list and show, and one document with export
     #[arg(long, global = true)]
     json: bool,
     #[command(flatten)]
@@ -33,22 +33,29 @@ enum RunsCommand {
     /// List the runs, the latest first. This is the default
     List,
     /// Print a run's trace, and the approvals that it waits for
-    Show { run_id: String },
+    Show {
+        /// The run, as `smolith runs` lists it
+        run_id: String,
+    },
     /// Write a run as one HTML page, which needs no server, or as JSON
     Export {
+        /// The run, as `smolith runs` lists it
         run_id: String,
-        /// The file to write [default: stdout]
+        /// The file to write: JSON if its name ends in .json. One that exists is kept [default: stdout]
         #[arg(long, short, value_name = "FILE")]
         output: Option<PathBuf>,
     },
     /// Save the files that a run's code made
     Files {
+        /// The run, as `smolith runs` lists it
         run_id: String,
+        /// Where to save them. Nothing is overwritten
         #[arg(long, value_name = "FOLDER", default_value = "smolith-output")]
         output_dir: PathBuf,
     },
     /// Approve what a paused run waits for
     Approve {
+        /// The run, as `smolith runs` lists it
         run_id: String,
         /// Which request, if it waits for several
         approval: Option<String>,
@@ -58,6 +65,7 @@ enum RunsCommand {
     },
     /// Reject what a paused run waits for
     Reject {
+        /// The run, as `smolith runs` lists it
         run_id: String,
         /// Which request, if it waits for several
         approval: Option<String>,
@@ -67,6 +75,7 @@ enum RunsCommand {
     },
     /// Run a record again with no model, and report where it diverges
     Replay {
+        /// The run, as `smolith runs` lists it
         run_id: String,
         /// Also run this again, instead of taking its results from the record
         #[arg(long, value_name = "WHAT", value_parser = ["code", "all"])]
@@ -76,6 +85,7 @@ enum RunsCommand {
     },
     /// Remove runs for good
     Delete {
+        /// The runs, as `smolith runs` lists them
         #[arg(required = true)]
         run_ids: Vec<String>,
     },
@@ -107,8 +117,10 @@ pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
                 None => Ok(Decision::Approve),
                 Some(code) if is_code => Ok(Decision::Edit(code.into())),
                 Some(text) => serde_json::from_str(&text)
-                    .map(Decision::Edit)
-                    .map_err(|error| Error::config(format!("--edit must be the arguments as JSON: {error}"))),
+                    .map(|arguments| Decision::Edit(Json::Object(arguments)))
+                    .map_err(|error| {
+                        Error::config(format!("--edit must be the arguments as a JSON object: {error}"))
+                    }),
             };
             decide(&journal, &run_id, approval, decision).await?;
         }
@@ -208,10 +220,10 @@ async fn replay(journal: Journal, id: &str, rerun: Option<&str>, flags: &AgentAr
     };
     let mut settings = stored_flags(flags, &journal, id).await?.resolve()?;
     forget_models(&mut settings);
-    let assembled = settings.assemble_on(Arc::new(NoModel), String::new()).await?;
-    let replayed =
-        assembled.builder.journal(journal).build()?.conversation().with_id(id).replay(replay).await;
-    assembled.servers.close().await;
+    let mut servers = Servers::default();
+    let agent = settings.builder(Arc::new(NoModel), &mut servers).await?.journal(journal).build()?;
+    let replayed = agent.conversation().with_id(id).replay(replay).await;
+    servers.close().await;
     replayed?;
     console::output("The replay matches the record.")
 }

@@ -1,31 +1,17 @@
 //! An agent at the terminal: its trace, its approvals, and Ctrl-C.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 
 use ::console::Term;
-use clap::Args;
-use smolith::{Cancel, Conversation, Decision, ErrorKind, Event, Journal, Result, Task};
+use parking_lot::Mutex;
+use smolith::{Cancel, Conversation, ErrorKind, Event, Journal, Result, Task};
 
+use super::flags::{OutputArgs, SessionArgs, StartArgs};
 use super::results;
 use crate::config::{AgentArgs, Assembled, Servers};
 use crate::console::{self, Trace};
 use crate::exit::Exit;
-
-#[derive(Args)]
-#[command(next_help_heading = "Output")]
-pub struct OutputArgs {
-    /// Print the events on stdout, one JSON object a line, in place of the trace and the answer
-    #[arg(long)]
-    pub json: bool,
-    /// Print no trace
-    #[arg(long, short)]
-    quiet: bool,
-    /// Where to save the files and charts that the code makes [default: smolith-output/<run id>]
-    #[arg(long, value_name = "FOLDER")]
-    pub output_dir: Option<PathBuf>,
-}
+use crate::signal::stop_signal;
 
 pub struct Session {
     conversation: Conversation,
@@ -35,37 +21,34 @@ pub struct Session {
 }
 
 impl Session {
-    /// Builds the agent of `flags`. If the journal has the run `id`, its flags stand wherever these say nothing.
-    pub async fn open(
-        mut flags: AgentArgs,
-        journal: Option<Journal>,
-        id: Option<String>,
-        output: OutputArgs,
-    ) -> Result<Self> {
+    /// Opens a session for new tasks.
+    pub async fn start(arguments: StartArgs) -> Result<Self> {
+        let journal = arguments.session.journal.open()?;
+        Self::open(arguments.session, journal, arguments.run_id).await
+    }
+
+    /// Builds the agent of the flags. If the journal has the run `id`, its flags stand wherever these say nothing.
+    pub async fn open(arguments: SessionArgs, journal: Option<Journal>, id: Option<String>) -> Result<Self> {
+        let SessionArgs { agent: mut flags, output, .. } = arguments;
         if let (Some(journal), Some(id)) = (&journal, &id) {
             flags = stored_flags(&flags, journal, id).await?;
         }
-        let settings = flags.resolve()?;
-        let Assembled { mut builder, model_name, servers, .. } = settings.assemble().await?;
+        let Assembled { mut builder, defers_approvals, setup, servers } = flags.assemble().await?;
         builder = builder.stream_outputs(output.json || std::io::stderr().is_terminal());
-        if settings.defer_approvals {
-            builder = builder.approver(|_| async { Decision::Defer });
-        } else if console::can_ask() {
+        if !defers_approvals && console::can_ask() {
             builder = builder.approver(console::ask_approval);
         }
         let is_recorded = journal.is_some();
         let agent = journal.into_iter().fold(builder, smolith::AgentBuilder::journal).build()?;
 
         let mut conversation = agent.conversation().with_id(id.unwrap_or_else(smolith::journal::new_id));
-        flags.model = flags.model.or(settings.model.is_none().then_some(model_name));
-        conversation.set_setup(flags.to_setup());
+        conversation.set_setup(setup);
         let conversation = match output {
             OutputArgs { json: true, .. } => conversation.on_event(print_json),
             OutputArgs { quiet: true, .. } => conversation,
             _ => {
                 let trace = Mutex::new(Trace::new(Term::stderr()));
-                conversation
-                    .on_event(move |event| trace.lock().unwrap_or_else(PoisonError::into_inner).show(event))
+                conversation.on_event(move |event| trace.lock().show(event))
             }
         };
         Ok(Self { conversation, output, is_recorded, servers })
@@ -123,23 +106,4 @@ pub async fn stored_flags(flags: &AgentArgs, journal: &Journal, id: &str) -> Res
 pub fn print_json(event: &Event) {
     // A reader that has gone must not end the run: the journal still wants it.
     let _ = console::output(&serde_json::to_string(event).unwrap_or_default());
-}
-
-/// Completes on Ctrl-C, or when asked to end. It listens from the moment it is called.
-#[cfg(unix)]
-pub fn stop_signal() -> impl Future<Output = ()> + Send + 'static {
-    use tokio::signal::unix::{SignalKind, signal};
-
-    let signals = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()));
-    async move {
-        let (Ok(mut interrupt), Ok(mut terminate)) = signals else { return std::future::pending().await };
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-    }
-}
-
-#[cfg(not(unix))]
-pub async fn stop_signal() {
-    if tokio::signal::ctrl_c().await.is_err() {
-        std::future::pending().await
-    }
 }

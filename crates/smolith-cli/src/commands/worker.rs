@@ -11,6 +11,7 @@ use crate::exit::Exit;
 #[derive(Args)]
 #[command(disable_help_flag = true)]
 pub struct WorkerArgs {
+    /// The agents' files and the worker's options, which `smolith worker --help` lists
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
 }

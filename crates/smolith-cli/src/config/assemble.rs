@@ -5,19 +5,20 @@ use std::time::Duration;
 
 use serde_json::json;
 use smolith::mcp::McpClient;
-use smolith::{Agent, AgentBuilder, BoxFuture, Budget, Error, Executor, Model, Prices, Result, Tool};
+use smolith::{
+    Agent, AgentBuilder, BoxFuture, Budget, Decision, Error, Executor, Json, Model, Prices, Result,
+};
 
 use super::AgentArgs;
 use crate::console;
 
-type Tools = Vec<Arc<dyn Tool>>;
-
-/// An agent that still lacks its journal and approver, with what it needs to be kept alive.
+/// An agent that still lacks its journal, with what it needs to be kept alive.
 pub struct Assembled {
     pub builder: AgentBuilder,
-    /// Its tools, without its managed agents.
-    pub tools: Tools,
-    pub model_name: String,
+    /// Whether it has an approver already, which pauses the run.
+    pub defers_approvals: bool,
+    /// What a journal keeps, so that `resume` can build the same agent.
+    pub setup: Json,
     pub servers: Servers,
 }
 
@@ -32,29 +33,39 @@ impl Servers {
 }
 
 impl AgentArgs {
-    /// Builds the agent of [resolved](Self::resolve) settings, and says on stderr if it chose the model itself.
+    /// Builds the agent of these flags and their config file, and says on stderr if it chose the model itself.
     pub async fn assemble(&self) -> Result<Assembled> {
-        let (model_name, notice) = self.choose_model();
-        let model = self.model(&model_name)?;
+        let settings = self.resolve()?;
+        let (model_name, notice) = settings.choose_model();
+        let model = settings.model(&model_name)?;
         notice.iter().for_each(|notice| console::note(notice));
-        self.assemble_on(model, model_name).await
-    }
 
-    /// As [`assemble`](Self::assemble), with the model given. Managed agents that name none share it.
-    pub async fn assemble_on(&self, model: Arc<dyn Model>, model_name: String) -> Result<Assembled> {
         let mut servers = Servers::default();
-        let (builder, tools) = self.builder(model, &mut servers).await?;
-        Ok(Assembled { builder, tools, model_name, servers })
+        let mut builder = settings.builder(model, &mut servers).await?;
+        if settings.defer_approvals {
+            builder = builder.approver(|_| async { Decision::Defer });
+        }
+        let mut flags = self.clone();
+        // The environment may suggest another model by the time that the run is resumed.
+        if settings.model.is_none() {
+            flags.model = Some(model_name);
+        }
+        Ok(Assembled {
+            builder,
+            defers_approvals: settings.defer_approvals,
+            setup: flags.to_setup(),
+            servers,
+        })
     }
 
-    fn builder<'a>(
+    /// The agent of [resolved](Self::resolve) settings, on `model`. The servers that it starts go into `servers`.
+    pub fn builder<'a>(
         &'a self,
         model: Arc<dyn Model>,
         servers: &'a mut Servers,
-    ) -> BoxFuture<'a, Result<(AgentBuilder, Tools)>> {
+    ) -> BoxFuture<'a, Result<AgentBuilder>> {
         Box::pin(async move {
-            let mut tools =
-                self.tool.iter().map(|name| smolith::tools::by_name(name)).collect::<Result<Vec<_>>>()?;
+            let mut tools = names(&self.tool).map(smolith::tools::by_name).collect::<Result<Vec<_>>>()?;
             for path in &self.mcp {
                 let client = McpClient::from_config_file(path).await?;
                 tools.extend(client.tools());
@@ -62,10 +73,10 @@ impl AgentArgs {
             }
             let mut agent = match self.tool_calling {
                 true => Agent::tool_calling(model.clone()),
-                false => Agent::code(model.clone()).executor(self.executor()?).imports(&self.import),
+                false => Agent::code(model.clone()).executor(self.executor()?).imports(names(&self.import)),
             };
-            agent = agent.tools(tools.clone()).approve_code(self.approve_code).budget(self.budget()?);
-            agent = self.approve_tool.iter().fold(agent, AgentBuilder::approve_tool);
+            agent = agent.tools(tools).approve_code(self.approve_code).budget(self.budget()?);
+            agent = names(&self.approve_tool).fold(agent, AgentBuilder::approve_tool);
             agent = self.name.iter().fold(agent, AgentBuilder::name);
             agent = self.description.iter().fold(agent, AgentBuilder::description);
             agent = self.instructions.iter().fold(agent, AgentBuilder::instructions);
@@ -77,11 +88,10 @@ impl AgentArgs {
                 .iter()
                 .fold(agent, |agent, (name, source)| agent.prompt_template(name, source));
             for managed in &self.managed_agents {
-                let model =
-                    managed.model.as_ref().map_or_else(|| Ok(model.clone()), |name| managed.model(name))?;
-                agent = agent.managed_agent(managed.builder(model, servers).await?.0.build()?);
+                let managed = managed.builder(managed.model_under(&model)?, servers).await?;
+                agent = agent.managed_agent(managed.build()?);
             }
-            Ok((agent, tools))
+            Ok(agent)
         })
     }
 
@@ -130,4 +140,9 @@ impl AgentArgs {
         budget = self.budget_cost.into_iter().fold(budget, Budget::cost);
         Ok(self.budget_tool_calls.into_iter().fold(budget, Budget::tool_calls))
     }
+}
+
+/// People also write several names as one item: `"pandas, numpy"`.
+fn names(items: &[String]) -> impl Iterator<Item = &str> {
+    items.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|name| !name.is_empty())
 }

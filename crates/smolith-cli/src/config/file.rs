@@ -1,32 +1,14 @@
 //! Reading the config file.
 
-use std::io::Read;
 use std::path::Path;
 
-use smolith::{Error, Json, Result};
+use serde_json::json;
+use smolith::{Error, Json, Result, text_file};
 
-use super::AgentArgs;
-
-const MAX_BYTES: u64 = 4 << 20;
-/// Their own keys are not ours to respell.
-const OPAQUE_TABLES: [&str; 3] = ["model_options", "executor_options", "prompt_templates"];
-
-/// A settings file as text.
-pub fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read = std::fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-    match read {
-        Err(error) => Err(Error::config(format!("cannot read {}: {error}. Check the path", path.display()))),
-        Ok(length) if length as u64 > MAX_BYTES => Err(Error::config(format!(
-            "{} is over 4 MB, so it is no settings file: check the path",
-            path.display()
-        ))),
-        Ok(_) => Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned()),
-    }
-}
+use super::{AgentArgs, Table};
 
 pub(super) fn read(path: &Path) -> Result<AgentArgs> {
-    let text = read_text(path)?;
+    let text = text_file::read(path)?;
     let wrong = |problem: String| Error::config(format!("{}: {problem}", path.display()));
     // The parser's own report quotes the line, which may hold a key.
     let mut settings: Json = toml::from_str(&text).map_err(|error| {
@@ -56,10 +38,10 @@ pub(super) fn read(path: &Path) -> Result<AgentArgs> {
     Ok(agent)
 }
 
-/// Accepts `Max-Steps` for `max_steps`, and one item where a list is expected.
+/// Accepts `Max-Steps` for `max_steps`, one item for a list, `"4"` for 4, and nested tables of templates.
 fn respell(settings: &mut Json) -> Result<(), String> {
     let Json::Object(table) = settings else { return Ok(()) };
-    let defaults = serde_json::json!(AgentArgs::default());
+    let defaults = json!(AgentArgs::default());
     for (name, mut value) in std::mem::take(table) {
         let name = name.to_lowercase().replace('-', "_");
         let is_list =
@@ -67,12 +49,33 @@ fn respell(settings: &mut Json) -> Result<(), String> {
         if is_list && !value.is_array() {
             value = Json::Array(vec![value]);
         }
-        if !OPAQUE_TABLES.contains(&name.as_str()) {
-            value.as_array_mut().into_iter().flatten().try_for_each(respell)?;
+        match (name.as_str(), &mut value) {
+            ("managed_agents", Json::Array(agents)) => agents.iter_mut().try_for_each(respell)?,
+            ("prompt_templates", Json::Object(templates)) => *templates = dotted(std::mem::take(templates)),
+            (_, Json::String(text)) => value = unquoted(&name, text).unwrap_or_else(|| json!(text)),
+            _ => {}
         }
         if table.insert(name.clone(), value).is_some() {
             return Err(format!("`{name}` is set twice: remove one"));
         }
     }
     Ok(())
+}
+
+/// The number or truth value that `text` spells, if the setting `name` takes that.
+fn unquoted(name: &str, text: &str) -> Option<Json> {
+    let value: Json = text.to_lowercase().parse().ok()?;
+    let fits = serde_json::from_value::<AgentArgs>(json!({name: value})).is_ok();
+    (fits && (value.is_number() || value.is_boolean())).then_some(value)
+}
+
+/// TOML reads `planning.initial_plan` without quotes as a table within a table.
+fn dotted(templates: Table) -> Table {
+    let flatten = |(name, value): (String, Json)| match value {
+        Json::Object(group) => {
+            group.into_iter().map(|(part, source)| (format!("{name}.{part}"), source)).collect()
+        }
+        source => vec![(name, source)],
+    };
+    templates.into_iter().flat_map(flatten).collect()
 }

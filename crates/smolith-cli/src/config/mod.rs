@@ -6,11 +6,10 @@ mod journal;
 mod model;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use assemble::{Assembled, Servers};
 use clap::Args;
-pub use file::read_text;
 pub use journal::JournalArgs;
 use serde::{Deserialize, Serialize};
 use smolith::{Error, Json, Result};
@@ -187,20 +186,27 @@ impl AgentArgs {
     }
 
     /// Makes relative paths start at `folder`.
-    fn anchor_paths(&mut self, folder: &std::path::Path) {
+    fn anchor_paths(&mut self, folder: &Path) {
         let python = self.python.iter_mut().filter(|path| path.components().count() > 1);
         let lists = [&mut self.mcp, &mut self.allow_read, &mut self.allow_write].into_iter().flatten();
         for path in lists.chain(&mut self.config).chain(python) {
-            *path = match (path.strip_prefix("~"), dirs::home_dir()) {
-                (Ok(rest), Some(home)) => home.join(rest),
-                _ => folder.join(&*path),
-            };
+            *path = folder.join(expand_home(path));
         }
-        let local_model =
-            self.model.as_deref().and_then(|name| name.strip_prefix("local/")).map(|path| folder.join(path));
-        if let Some(path) = local_model.filter(|path| path.exists()) {
-            self.model = Some(format!("local/{}", path.display()));
+        for name in self.model.iter_mut().chain(&mut self.fallback_model) {
+            if let Some(path) =
+                name.strip_prefix("local/").map(|path| folder.join(path)).filter(|path| path.exists())
+            {
+                *name = format!("local/{}", path.display());
+            }
         }
         self.managed_agents.iter_mut().for_each(|agent| agent.anchor_paths(folder));
+    }
+}
+
+/// For paths that no shell has seen.
+pub fn expand_home(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), dirs::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => path.to_owned(),
     }
 }

@@ -6,10 +6,13 @@ use serde_json::json;
 use smolith::models::{ApiModel, Fallback, LocalModel, from_environment};
 use smolith::{Error, Model, Result};
 
-use super::AgentArgs;
+use super::{AgentArgs, expand_home};
+use crate::console;
 
 /// Servers that hold one model take any name for it.
 const ANY_MODEL: &str = "default";
+const MODEL_SETTINGS: [&str; 6] =
+    ["api_base", "fallback_model", "temperature", "max_tokens", "requests_per_minute", "model_options"];
 
 impl AgentArgs {
     /// The model to use. If the user named none, a sentence that says so comes with it.
@@ -50,6 +53,19 @@ impl AgentArgs {
         Ok(Arc::new(chain))
     }
 
+    /// The model of a managed agent.
+    pub fn model_under(&self, managers: &Arc<dyn Model>) -> Result<Arc<dyn Model>> {
+        if let Some(name) = &self.model {
+            return self.model(name);
+        }
+        for setting in self.given().keys().filter(|setting| MODEL_SETTINGS.contains(&setting.as_str())) {
+            console::note(&format!(
+                "warning: a managed agent ignores its `{setting}` unless it names a `model` too"
+            ));
+        }
+        Ok(managers.clone())
+    }
+
     /// The address and the options belong to the first model alone: they may hold its key.
     fn one_model(&self, name: &str, is_first: bool) -> Result<Arc<dyn Model>> {
         if let Some(id) = name.strip_prefix("local/") {
@@ -58,6 +74,12 @@ impl AgentArgs {
                     "a local/ model runs in this process: leave out --api-base, or name openai/ID",
                 ));
             }
+            if is_first && !self.model_options.is_empty() {
+                console::note(
+                    "warning: `model_options` are for a model on a server, and a local/ one ignores them",
+                );
+            }
+            let id = expand_home(id.as_ref()).to_string_lossy().into_owned();
             let model =
                 self.temperature.iter().fold(LocalModel::new(id), |model, t| model.temperature(*t as f32));
             return Ok(Arc::new(

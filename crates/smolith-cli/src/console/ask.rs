@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::sync::LazyLock;
 
 use console::style;
-use smolith::{Approval, Decision};
+use smolith::{Approval, Decision, Error, Result};
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 use tokio::sync::Mutex;
 
@@ -21,11 +21,18 @@ pub fn can_ask() -> bool {
 }
 
 /// The next line of stdin, or `None` at its end.
-pub async fn read_line(prompt: &str) -> Option<String> {
+pub async fn read_line(prompt: &str) -> Result<Option<String>> {
     if can_ask() {
         let _ = write!(std::io::stderr(), "{}", style(prompt).for_stderr().bold());
     }
-    INPUT.lock().await.next_line().await.ok().flatten()
+    let line = INPUT.lock().await.next_line().await;
+    let line = line.map_err(|error| Error::config(format!("cannot read stdin as UTF-8: {error}")))?;
+    Ok(line.map(|line| line.trim_start_matches('\u{feff}').to_owned()))
+}
+
+/// What the user types, unless they are gone.
+async fn ask(prompt: &str) -> Option<String> {
+    read_line(prompt).await.ok().flatten()
 }
 
 pub async fn ask_approval(approval: Approval) -> Decision {
@@ -38,16 +45,16 @@ pub async fn ask_approval(approval: Approval) -> Decision {
         }
     });
     loop {
-        let Some(reply) = read_line("[y]es, [n]o, [e]dit or [l]ater: ").await else {
+        let Some(reply) = ask("[y]es, [n]o, [e]dit or [l]ater: ").await else {
             return Decision::Reject(String::new());
         };
         match reply.trim().to_lowercase().as_str() {
             "y" | "yes" => return Decision::Approve,
-            "n" | "no" => return Decision::Reject(read_line("Why not? ").await.unwrap_or_default()),
+            "n" | "no" => return Decision::Reject(ask("Why not? ").await.unwrap_or_default()),
             "l" | "later" => return Decision::Defer,
             "e" | "edit" if approval.tool.is_none() => return Decision::Edit(read_code().await.into()),
             "e" | "edit" => {
-                match serde_json::from_str(&read_line("The arguments, as JSON: ").await.unwrap_or_default()) {
+                match serde_json::from_str(&ask("The arguments, as JSON: ").await.unwrap_or_default()) {
                     Ok(arguments @ serde_json::Value::Object(_)) => return Decision::Edit(arguments),
                     _ => line("That is not a JSON object."),
                 }
@@ -60,7 +67,7 @@ pub async fn ask_approval(approval: Approval) -> Decision {
 async fn read_code() -> String {
     line("Type the code to run instead, then a line with only a full stop.");
     let mut lines = Vec::new();
-    while let Some(typed) = read_line("").await.filter(|typed| typed.trim() != ".") {
+    while let Some(typed) = ask("").await.filter(|typed| typed.trim() != ".") {
         lines.push(typed);
     }
     lines.join("\n")

@@ -14,6 +14,7 @@ use tokio::net::TcpListener;
 use super::MAX_BODY_MB;
 use super::guard::{Guard, protect};
 use super::problem::Problem;
+use crate::console;
 
 const DEFAULT_PORT: u16 = 7654;
 const TOKEN_VARIABLE: &str = "SMOLITH_TOKEN";
@@ -82,7 +83,7 @@ impl Port {
     /// Answers requests until it is dropped.
     pub async fn serve(self, routes: Router) -> Result<()> {
         if !self.address.ip().is_loopback() {
-            eprintln!("warning: other machines can reach this server, and the token travels unencrypted");
+            console::note("warning: other machines can reach this server, and the token travels unencrypted");
         }
         let routes = routes
             .fallback(async |uri: Uri| Problem::not_found(format!("there is nothing at {}", uri.path())))

@@ -1,5 +1,6 @@
 //! A chat client's messages, as a request to an agent.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -57,6 +58,8 @@ pub fn request(messages: &[Message]) -> Result<Request, Problem> {
             said.trim_end()
         );
     }
+    // A file that is sent again replaces the older one.
+    let mut files = BTreeMap::new();
     for part in messages.iter().flat_map(Message::parts) {
         match part["type"].as_str().unwrap_or_default() {
             "text" | "refusal" => {}
@@ -76,14 +79,14 @@ pub fn request(messages: &[Message]) -> Result<Request, Problem> {
                     Some(bare) if !bare.starts_with("data:") => decode(bare)?,
                     _ => decode_url(data)?.1,
                 };
-                request.files.retain(|older| older.name() != name);
-                request.files.push(File::new(name, data)?);
+                files.insert(name, File::new(name, data)?);
             }
             other => {
                 return Err(Problem::bad_request(format!("content of the type {other:?} is not supported")));
             }
         }
     }
+    request.files = files.into_values().collect();
     if request.text.trim().is_empty() && request.media.is_empty() && request.files.is_empty() {
         return Err(Problem::bad_request("the message is empty: say what the agent should do"));
     }

@@ -1,0 +1,54 @@
+//! What follows the flags in each `--help`.
+
+pub const OVERVIEW: &str = "Examples:
+  smolith run 'Which region sold the most?' --file sales.csv
+  smolith run 'What is new in Rust?' --model anthropic/claude-sonnet-5-5 --tool web_search --tool visit_webpage
+  smolith chat --model openai/my-model --api-base http://localhost:8080/v1
+  smolith resume 3f9a1c07b2de
+
+Exit codes:
+  0 answered   1 failed   2 wrong usage, setting or key   3 out of steps   4 over budget
+  5 paused for an approval   130 cancelled";
+
+pub const RUN: &str = "Examples:
+  smolith run 'Plot sales by month' --file sales.csv --import pandas,matplotlib
+  smolith run 'Tidy my notes' --mcp servers.json --approve-tool write_file
+  smolith run 'And by region?' --run-id 3f9a1c07b2de
+  smolith run - --config agent.toml --output-schema report.json < task.txt";
+
+pub const CHAT: &str = "Examples:
+  smolith chat --file sales.csv --import pandas
+  smolith chat --run-id budget --model ollama/qwen3";
+
+pub const RESUME: &str = "Examples:
+  smolith resume 3f9a1c07b2de
+  smolith resume 3f9a1c07b2de --budget-tokens 500000";
+
+pub const RUNS: &str = "Examples:
+  smolith runs
+  smolith runs show 3f9a1c07b2de
+  smolith runs export 3f9a1c07b2de --output run.html
+  smolith runs files 3f9a1c07b2de --output-dir reports
+  smolith runs approve 3f9a1c07b2de
+  smolith runs reject 3f9a1c07b2de --reason 'Ask the customer first'
+  smolith runs replay 3f9a1c07b2de --rerun code
+  smolith runs delete 3f9a1c07b2de";
+
+pub const SERVE: &str = "Examples:
+  smolith serve --model ollama/qwen3 --import pandas,matplotlib
+  smolith serve --agent app.py:agent --port 8000";
+
+pub const MCP: &str = "Examples:
+  smolith mcp --import pandas,matplotlib
+  smolith mcp --config agent.toml --port 8000";
+
+pub const WORKER: &str = "Examples:
+  smolith worker my_agents.py --journal postgresql://smolith@localhost/smolith";
+
+pub const DOCTOR: &str = "Examples:
+  smolith doctor
+  smolith doctor --executor docker --model anthropic/claude-sonnet-5-5";
+
+pub const COMPLETIONS: &str = "Examples:
+  smolith completions bash > ~/.local/share/bash-completion/completions/smolith
+  smolith completions fish > ~/.config/fish/completions/smolith.fish";
