@@ -5,7 +5,7 @@ use super::table::{how_to_read, loaded};
 use crate::code::File;
 use crate::message::Media;
 use crate::settings::{Settings, Style};
-use crate::table::{Table, is_table};
+use crate::table::{self, is_table};
 use crate::task::Assignment;
 use crate::text::{head, head_and_tail};
 use crate::{Json, Value};
@@ -41,10 +41,10 @@ pub(super) fn describe(asked: String, task: &Assignment, settings: &Settings) ->
         let lead = if runs_code { "These variables are already defined:" } else { "You are given:" };
         paragraphs.push(format!("{lead}{}", lines.collect::<String>()));
     }
-    for file in task.files.iter().take(FILES_SHOWN) {
+    for (file, table) in task.files.iter().take(FILES_SHOWN).zip(table::tables(task, settings)) {
         let mime = MEDIA_TYPES.iter().find(|(ending, _)| file.has_ending(ending)).map(|(_, mime)| *mime);
         media.extend(mime.map(|mime| Media::shared(mime.to_owned(), file.bytes())));
-        match Table::read(file, task, settings) {
+        match table {
             Some(table) => tables.push(loaded(file, &table, settings)),
             None if runs_code => paragraphs.push(preview(file)),
             None => paragraphs.push(quote(file, settings)),

@@ -12,12 +12,15 @@ const VALUES_LISTED: usize = 6;
 
 /// For a table that is already a variable. It leads with that: a file's name sends small models to pandas.
 pub(super) fn loaded(file: &File, table: &Table, settings: &Settings) -> String {
-    let Table { variable, columns } = table;
+    let Table { variable, columns, footer } = table;
     let mut notes: String = columns.iter().filter_map(note).map(|note| format!("\n{note}")).collect();
     let with_gaps = columns.iter().filter(|column| column.cells.contains(&Json::Null));
     let with_gaps: Vec<_> = with_gaps.map(|column| format!("{:?}", column.name)).collect();
     if !with_gaps.is_empty() {
         notes = format!("{notes}\nThese are None in some rows: {}", with_gaps.join(", "));
+    }
+    if !footer.is_empty() {
+        notes = format!("{notes}\nThese last lines are not among the rows: {footer:?}");
     }
     let advice = match settings.imports.iter().any(|name| name == "pandas" || name == "*") {
         true => format!("`pandas.DataFrame({variable})` makes a data frame of it."),

@@ -1,7 +1,10 @@
 //! Reading a CSV file the way it was really saved, so that code gets the same rows from any form of it.
 
 mod layout;
+mod margins;
 mod numbers;
+
+use std::collections::HashMap;
 
 pub(crate) use layout::Layout;
 
@@ -17,6 +20,8 @@ const MAX_BYTES: usize = 2 << 20;
 pub(crate) struct Table {
     pub variable: String,
     pub columns: Vec<Column>,
+    /// The lines under the data: totals and notes.
+    pub footer: Vec<String>,
 }
 
 pub(crate) struct Column {
@@ -28,33 +33,44 @@ pub(crate) struct Column {
 
 /// The task's own variables, and one for each table among its files.
 pub fn variables(task: &Assignment, settings: &Settings) -> Vec<(String, Value)> {
-    let tables = task.files.iter().filter_map(|file| Table::read(file, task, settings));
-    let tables = tables.map(|table| {
+    let tables = tables(task, settings).flatten().map(|table| {
         let rows: Json = (0..table.len()).map(|at| table.row(at)).collect();
         (table.variable, rows.into())
     });
     task.variables.iter().cloned().chain(tables).collect()
 }
 
-impl Table {
-    /// The table in `file`, if it is one that can be read without guessing and named without a clash.
-    pub fn read(file: &File, task: &Assignment, settings: &Settings) -> Option<Self> {
-        let total: usize =
-            task.files.iter().filter(|file| is_table(file)).map(|file| file.data().len()).sum();
-        if settings.style != Style::Code || !is_table(file) || total > MAX_BYTES {
-            return None;
-        }
+/// For each of the task's files, its table, if it can be read without guessing and named without a clash.
+pub(crate) fn tables<'a>(
+    task: &'a Assignment,
+    settings: &'a Settings,
+) -> impl Iterator<Item = Option<Table>> + 'a {
+    let candidates = || task.files.iter().filter(|file| is_table(file));
+    let size: usize = candidates().map(|file| file.data().len()).sum();
+    let are_loaded = settings.style == Style::Code && size <= MAX_BYTES;
+    let mut uses: HashMap<String, usize> = HashMap::new();
+    for name in candidates().map(variable_for).chain(task.variables.iter().map(|(name, _)| name.clone())) {
+        *uses.entry(name).or_default() += 1;
+    }
+    task.files.iter().map(move |file| {
         let variable = variable_for(file);
-        let is_taken = settings.toolbox.position(&variable).is_some()
-            || task.variables.iter().any(|(name, _)| *name == variable)
-            || task.files.iter().any(|other| {
-                other.name() != file.name() && is_table(other) && variable_for(other) == variable
-            });
-        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(file.data());
-        let layout = Layout::of(&text).filter(|_| !is_taken && !is_malformed)?;
+        let is_free = uses.get(&variable) == Some(&1) && settings.toolbox.position(&variable).is_none();
+        (are_loaded && is_table(file) && is_free).then(|| Table::read(file, variable))?
+    })
+}
 
-        let rows = layout.rows(&text)?;
-        let (header, rows) = rows.split_first()?;
+impl Table {
+    fn read(file: &File, variable: String) -> Option<Self> {
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(file.data());
+        let layout = Layout::of(&text).filter(|_| !is_malformed)?;
+        let mut rows = layout.rows(&text)?.into_iter();
+        let header = rows.next()?;
+        // Files that were joined, and reports with pages, repeat it.
+        let mut rows: Vec<_> = rows.filter(|row| header.len() == 1 || *row != header).collect();
+        let footer = margins::take_footer(&mut rows, header.len(), layout.separator);
+        let line = |row: &csv::StringRecord| {
+            row.iter().filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join(", ")
+        };
         let mut columns: Vec<Column> = Vec::new();
         for at in 0..rows.iter().map(csv::StringRecord::len).max()?.max(header.len()) {
             let cells: Vec<_> = rows.iter().map(|row| row.get(at).unwrap_or_default()).collect();
@@ -69,7 +85,7 @@ impl Table {
             };
             columns.push(numbers::typed_column(name, &cells, layout.separator));
         }
-        Some(Self { variable, columns })
+        Some(Self { variable, columns, footer: footer.iter().map(line).collect() })
     }
 
     pub fn len(&self) -> usize {

@@ -3,7 +3,10 @@
 use super::Column;
 use crate::Json;
 
-const MISSING: [&str; 7] = ["", "na", "n/a", "#n/a", "nan", "null", "-"];
+const MISSING: [&str; 11] =
+    ["", "na", "n/a", "nan", "null", "-", "#n/a", "#div/0!", "#num!", "#ref!", "#value!"];
+/// A longer number after a plus is a telephone number.
+const LONGEST_WITH_PLUS: usize = 6;
 const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
 
 /// The column as numbers, if every cell is one or is missing, and they can be read in one way only.
@@ -20,6 +23,11 @@ pub(super) fn typed_column(name: String, cells: &[&str], separator: u8) -> Colum
     Column { name, cells: numbers.unwrap_or_else(text), is_ambiguous }
 }
 
+/// The number that `cell` could be, with either decimal mark.
+pub(super) fn as_number(cell: &str) -> Option<f64> {
+    read(cell, '.', ',').or_else(|| read(cell, ',', '.'))?.as_f64()
+}
+
 fn read_all(cells: &[&str], decimal: char, thousands: char) -> Option<Vec<Json>> {
     let is_missing = |cell: &str| MISSING.iter().any(|mark| cell.eq_ignore_ascii_case(mark));
     cells
@@ -29,6 +37,18 @@ fn read_all(cells: &[&str], decimal: char, thousands: char) -> Option<Vec<Json>>
 }
 
 fn read(cell: &str, decimal: char, thousands: char) -> Option<Json> {
+    // With neither a mark nor a sign, as in 12E3, it is more likely a part number.
+    if let Some((digits, power)) = cell.split_once(['e', 'E'])
+        && (digits.contains(decimal) || power.starts_with(['+', '-']))
+    {
+        let number = read_plain(digits, decimal, thousands)?.as_f64()?;
+        return serde_json::Number::from_f64(format!("{number}e{power}").parse().ok()?).map(Json::Number);
+    }
+    read_plain(cell, decimal, thousands)
+}
+
+fn read_plain(cell: &str, decimal: char, thousands: char) -> Option<Json> {
+    let cell = cell.strip_prefix('+').filter(|rest| rest.len() <= LONGEST_WITH_PLUS).unwrap_or(cell);
     let (sign, digits) = cell.strip_prefix(['-', '−']).map_or(("", cell), |digits| ("-", digits));
     let (whole, fraction) =
         digits.split_once(decimal).map_or((digits, None), |(whole, rest)| (whole, Some(rest)));

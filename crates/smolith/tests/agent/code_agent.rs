@@ -94,7 +94,7 @@ async fn a_table_is_read_the_same_however_it_was_saved() {
         .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let forms: [&[u8]; 8] = [
+    let forms: [&[u8]; 13] = [
         b"city,units\nOslo,3\n\"Lima, PE\",4\n",
         b"\xef\xbb\xbfcity,units\r\nOslo,3\r\n\"Lima, PE\",4",
         b"city;units\nOslo;3\nLima, PE;4\n",
@@ -102,6 +102,11 @@ async fn a_table_is_read_the_same_however_it_was_saved() {
         b"Sales in March;\r\n;\r\ncity;units\r\nOslo;3\r\n;\r\nLima, PE;4\r\n;\r\n",
         b"\n\ncity|units\nOslo|3\nLima, PE|4\n",
         b"sep=;\ncity;units\nOslo;3\nLima, PE;4\n",
+        b"city,units\nOslo,3\n\"Lima, PE\",4\nTotal,7\n",
+        b"city;units\nOslo;3\nLima, PE;4\nSum:;7\n;\nSource: the shop;\n",
+        b"city;units\nOslo;3\ncity;units\nLima, PE;4\n",
+        b"city;units\nOslo;+3\nLima, PE;4\nPrinted in March\n",
+        b"city;units;\nOslo;3;\nLima, PE;4;\n",
         &utf16,
     ];
     let model = Script::with(|_, _| Ok(code("final_answer(sales_rows)")));
@@ -129,6 +134,35 @@ async fn numbers_in_a_table_are_read_only_where_that_takes_no_guess() {
     );
     assert_has(&model.told(0), "\"unclear\" is text, because");
     assert_has(&model.told(0), "None in some rows: \"mass\"");
+}
+
+#[tokio::test]
+async fn no_row_of_a_table_is_lost_or_made_up() {
+    let model = Script::with(|_, _| {
+        Ok(code("final_answer([list(row.values()) for row in globals().get('t_rows', [])])"))
+    });
+    let agent = Agent::code(model).max_steps(1).build().unwrap();
+    for (csv, rows) in [
+        ("1,2,3\n4,5,6\n7,8,9\n", json!([])),
+        ("# item,price\nbolt,2\nnut,3\n", json!([])),
+        ("price\n1,5\n2,5\n", json!([])),
+        ("a,b\nx,\"1\ny,2\nz,3\n", json!([])),
+        ("firm,2025,2026\nAcme,5,6\n", json!([["Acme", 5, 6]])),
+        ("firm,wells\nShell,5\nEni,2\nTotal,4\n", json!([["Shell", 5], ["Eni", 2], ["Total", 4]])),
+        ("n,name\n1,a\n2,b\n3,c\n", json!([[1, "a"], [2, "b"], [3, "c"]])),
+        ("k,a,b\nx,1,2\ny,3,4\nz,5,1\n,9,7\n", json!([["x", 1, 2], ["y", 3, 4], ["z", 5, 1]])),
+        (
+            "Account;123\nday;text;sum\nMon;rent;-5\nTue;pay;9\n",
+            json!([["Mon", "rent", -5], ["Tue", "pay", 9]]),
+        ),
+        (
+            "x,part,phone\n1e-5,12E3,+4712345678\n#DIV/0!,7,1\n",
+            json!([[1e-5, "12E3", "+4712345678"], [null, "7", "1"]]),
+        ),
+    ] {
+        let task = Task::new("Read.").attach(File::new("t.csv", csv.into()).unwrap());
+        assert_eq!(agent.run(task).await.unwrap().answer().to_json(), rows, "{csv}");
+    }
 }
 
 #[tokio::test]
