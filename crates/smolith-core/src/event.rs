@@ -86,7 +86,8 @@ impl Ending {
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub enum EventKind {
-    /// An agent took up a task, or took it up again.
+    /// An agent took up a task or, if `resumed`, took it up again. `run_id` is its name in the journal, and
+    /// `files` are the names of those attached.
     RunStarted {
         run_id: Option<String>,
         task: String,

@@ -162,6 +162,11 @@ impl Run {
         })
     }
 
+    /// Takes back a request that was answered, to make the next one of it.
+    pub fn reuse(&mut self, request: Request) {
+        self.prompter.spent = request.messages;
+    }
+
     /// Remembers what is known of a step that was stopped halfway, so that a later turn knows of it.
     pub fn interrupt(&mut self, memory: &mut Memory, now: f64) {
         if self.step.reply.is_some() {

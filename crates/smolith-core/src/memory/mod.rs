@@ -73,18 +73,27 @@ impl Memory {
 
     /// The conversation as the model is shown it.
     pub fn messages(&self) -> Vec<Arc<Message>> {
+        self.shown().cloned().collect()
+    }
+
+    /// As [`messages`](Self::messages), made out of an `earlier` list. Only what is new then costs anything.
+    pub(crate) fn messages_after(&self, mut earlier: Vec<Arc<Message>>) -> Vec<Arc<Message>> {
+        let (mut shown, mut kept) = (self.shown().peekable(), 0);
+        while shown.next_if(|new| earlier.get(kept).is_some_and(|old| Arc::ptr_eq(old, new))).is_some() {
+            kept += 1;
+        }
+        earlier.splice(kept.., shown.cloned());
+        earlier
+    }
+
+    fn shown(&self) -> impl Iterator<Item = &Arc<Message>> {
         let (summary, recent) = match &self.summary {
             Some(summary) => {
                 (summary.messages.as_slice(), self.entries.get(summary.steps..).unwrap_or_default())
             }
             None => (&[][..], &self.entries[..]),
         };
-        self.system
-            .iter()
-            .chain(summary)
-            .chain(recent.iter().flat_map(|entry| &entry.messages))
-            .cloned()
-            .collect()
+        self.system.iter().chain(summary).chain(recent.iter().flat_map(|entry| &entry.messages))
     }
 
     #[doc(hidden)]

@@ -31,6 +31,8 @@ pub(crate) struct Prompter {
     overhead: usize,
     /// Real tokens for each estimated one, where the provider counts more.
     ratio: f64,
+    /// The messages of the last request, once the driver is done with them.
+    pub spent: Vec<Arc<Message>>,
 }
 
 impl Prompter {
@@ -49,7 +51,7 @@ impl Prompter {
             ))
         });
         let (answer_schema, task) = (task.answer_schema.clone(), task.text.clone());
-        Self { settings, task, answer_schema, tools, estimate: 0, overhead, ratio: 1.0 }
+        Self { settings, task, answer_schema, tools, estimate: 0, overhead, ratio: 1.0, spent: Vec::new() }
     }
 
     /// What the model is told after the history: `news` from the driver, then what a plan or a conclusion asks.
@@ -87,8 +89,8 @@ impl Prompter {
             self.estimate = memory.estimated_tokens() + overhead;
         }
 
-        let mut request =
-            Request { messages: memory.messages(), tools: self.tools.clone(), ..Request::default() };
+        let messages = memory.messages_after(std::mem::take(&mut self.spent));
+        let mut request = Request { messages, tools: self.tools.clone(), ..Request::default() };
         request.messages.extend(notice);
         let (open, close) = self.settings.code_tags.clone();
         (request.expect, request.stop) = match (purpose, self.settings.style) {

@@ -93,7 +93,11 @@ impl Driver {
             given = match run.advance(memory, given, now())? {
                 Need::Step(_) if is_lone_step => Given::Go(self.notice()?),
                 Need::Step(purpose) => self.begin_step(run.step_number(), purpose, memory).await?,
-                Need::Reply(request) => self.ask(request, memory).await?,
+                Need::Reply(mut request) => {
+                    let reply = self.ask(&mut request, memory).await?;
+                    run.reuse(request);
+                    reply
+                }
                 Need::Code { thought, code } => Given::Outcome(self.run_code(thought, code).await?),
                 Need::Calls(calls) => Given::Results(calls::call_all(&self.scope, calls).await?),
                 Need::Check(answer) => Given::Verdict(self.check(&answer, memory).await?),

@@ -9,7 +9,7 @@ use crate::models::{Progress, Reply, Request};
 use crate::{ErrorKind, EventKind, Memory, Purpose};
 
 impl Driver {
-    pub(super) async fn ask(&mut self, mut request: Request, memory: &Memory) -> Flow<Given> {
+    pub(super) async fn ask(&mut self, request: &mut Request, memory: &Memory) -> Flow<Given> {
         let key = self.key(&format!("reply{}", self.attempts));
         self.attempts += 1;
         let recorded: Option<Option<Reply>> = self.scope.recall(&key)?;
@@ -51,7 +51,7 @@ impl Driver {
     }
 
     /// The model's reply, or `None` if its context is full.
-    async fn generate(&self, mut request: Request, memory: &Memory) -> Flow<Option<Reply>> {
+    async fn generate(&self, request: &mut Request, memory: &Memory) -> Flow<Option<Reply>> {
         let scope = &self.scope;
         let report = |progress| match progress {
             Progress::Text(text) => scope.emit(|| EventKind::Text { text }),
@@ -67,7 +67,7 @@ impl Driver {
         };
         let reply = match concluded {
             Some(reply) => reply,
-            None => match scope.agent.parts.model.generate(&request, &report).await {
+            None => match scope.agent.parts.model.generate(request, &report).await {
                 Err(error) if error.kind() == ErrorKind::ContextFull => {
                     scope.emit(|| EventKind::Retrying { reason: error.to_string() });
                     return Ok(None);

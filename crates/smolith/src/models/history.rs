@@ -3,65 +3,80 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, Weak};
 
-use bytes::Bytes;
-
 use super::adapt::{self, Style};
 use super::ask::Ask;
 use super::dialect::Protocol;
 use super::{Message, OnProgress, Part, Role, lock};
 use crate::Json;
 
-/// Turns of finished conversations are dropped once the cache has doubled, and grown by this much.
+/// Finished conversations are dropped once the cache has doubled, and grown by this much.
 const SLACK_BYTES: usize = 1 << 20;
 
 type Turn<'a> = &'a [Arc<Message>];
-type Sources = Vec<Weak<Message>>;
+/// The address of a conversation's first message, which its `Weak` keeps from being used again.
+type Key = (usize, Style);
 
 #[derive(Default)]
 pub(super) struct History(Mutex<Cache>);
 
 #[derive(Default)]
 struct Cache {
-    /// By the address of the first message, which its `Weak` keeps from being used again.
-    turns: HashMap<(usize, Style), (Sources, Bytes)>,
+    transcripts: HashMap<Key, Transcript>,
     bytes: usize,
     bytes_after_sweep: usize,
+}
+
+/// A conversation as it was last sent.
+#[derive(Default)]
+struct Transcript {
+    sources: Vec<Weak<Message>>,
+    /// Its turns, each followed by a comma.
+    encoded: Vec<u8>,
+    /// How many messages and bytes there are up to the end of each turn.
+    ends: Vec<(usize, usize)>,
 }
 
 impl History {
     pub async fn body(&self, ask: &Ask<'_>, progress: OnProgress<'_>) -> Vec<u8> {
         let dialect = ask.dialect();
         let (opening, middle, closing) = frame(ask);
-        let turns: Vec<Turn> = middle.chunk_by(|one, next| side(one) == side(next)).collect();
-        let known: Vec<_> = {
-            let cache = lock(&self.0);
-            turns.iter().map(|turn| cache.get(turn, ask.style)).collect()
-        };
-
-        let mut items = Vec::with_capacity(turns.len() + 3);
+        let mut body = fields_before_history(ask);
         if let Some(system) = ask.system_prompt().and_then(|text| dialect.system_turn(text)) {
-            items.push(join(&[system]));
+            append(&mut body, &[system]);
         }
-        if !opening.is_empty() {
-            items.push(encode(&opening, ask, progress).await);
+        encode(&mut body, &opening, ask, progress).await;
+        if let Some(first) = middle.first() {
+            let key = (Arc::as_ptr(first).addr(), ask.style);
+            let mut transcript = lock(&self.0).take(&key);
+            transcript.update(middle, ask, progress).await;
+            body.reserve(transcript.encoded.len() + 64);
+            body.extend_from_slice(&transcript.encoded);
+            lock(&self.0).put(key, transcript);
         }
-        for (turn, known) in turns.into_iter().zip(known) {
-            items.push(match known {
-                Some(encoded) => encoded,
-                None => {
-                    let encoded = encode(turn, ask, progress).await;
-                    lock(&self.0).insert(turn, ask.style, encoded.clone());
-                    encoded
-                }
-            });
+        encode(&mut body, &closing, ask, progress).await;
+        body.pop_if(|last| *last == b',');
+        dialect.mark_cache_point(&mut body, ask);
+        body.extend_from_slice(b"]}");
+        body
+    }
+}
+
+impl Transcript {
+    /// Keeps the turns with which `messages` still begin, and encodes the rest.
+    async fn update(&mut self, messages: Turn<'_>, ask: &Ask<'_>, progress: OnProgress<'_>) {
+        let pairs = self.sources.iter().zip(messages);
+        let same = pairs.take_while(|(old, new)| old.as_ptr() == Arc::as_ptr(new)).count();
+        let has_grown =
+            |end: usize| messages.get(end).is_some_and(|next| side(next) == side(&messages[end - 1]));
+        while self.ends.pop_if(|(end, _)| *end > same || has_grown(*end)).is_some() {}
+        let (kept, bytes) = self.ends.last().copied().unwrap_or_default();
+        self.sources.truncate(kept);
+        self.encoded.truncate(bytes);
+        for turn in messages[kept..].chunk_by(|one, next| side(one) == side(next)) {
+            encode(&mut self.encoded, turn, ask, progress).await;
+            self.sources.extend(turn.iter().map(Arc::downgrade));
+            self.ends.push((self.sources.len(), self.encoded.len()));
         }
-        if !closing.is_empty() {
-            items.push(encode(&closing, ask, progress).await);
-        }
-        if let Some(last) = items.last_mut() {
-            dialect.mark_cache_point(last, ask);
-        }
-        assemble(ask, &items)
     }
 }
 
@@ -95,62 +110,53 @@ fn side(message: &Message) -> Role {
     if message.role == Role::Assistant { Role::Assistant } else { Role::User }
 }
 
-async fn encode(turn: Turn<'_>, ask: &Ask<'_>, progress: OnProgress<'_>) -> Bytes {
+async fn encode(into: &mut Vec<u8>, turn: Turn<'_>, ask: &Ask<'_>, progress: OnProgress<'_>) {
+    let Some(first) = turn.first() else { return };
     let (dialect, parts) = (ask.dialect(), adapt::turn(turn, ask, progress).await);
     let (results, words) = parts.split_at(parts.partition_point(|part| matches!(part, Part::ToolResult(_))));
     if ask.style.results_alone && !results.is_empty() && !words.is_empty() {
         let filler = [Part::Text("Noted.".into())];
         let turns = [(Role::User, results), (Role::Assistant, &filler), (Role::User, words)];
-        return join(&turns.map(|(role, parts)| dialect.turn(role, parts, ask)).concat());
+        return append(into, &turns.map(|(role, parts)| dialect.turn(role, parts, ask)).concat());
     }
-    join(&dialect.turn(turn.first().map_or(Role::User, |first| side(first)), &parts, ask))
+    append(into, &dialect.turn(side(first), &parts, ask));
 }
 
-fn join(items: &[Json]) -> Bytes {
-    let mut encoded = Vec::new();
+fn append(into: &mut Vec<u8>, items: &[Json]) {
     for item in items {
         // Writing JSON to memory cannot fail.
-        let _ = serde_json::to_writer(&mut encoded, item);
-        encoded.push(b',');
+        let _ = serde_json::to_writer(&mut *into, item);
+        into.push(b',');
     }
-    encoded.pop();
-    encoded.into_boxed_slice().into()
 }
 
-fn assemble(ask: &Ask, items: &[Bytes]) -> Vec<u8> {
+/// The body up to and including the bracket that opens its list of turns.
+fn fields_before_history(ask: &Ask) -> Vec<u8> {
     let key = ask.dialect().history_key();
     let mut fields = ask.fields();
     fields.shift_remove(key);
     let separator = if fields.is_empty() { "" } else { "," };
     let mut body = serde_json::to_vec(&fields).unwrap_or_default();
     body.pop();
-    body.reserve(items.iter().map(|item| item.len() + 1).sum::<usize>() + 32);
     body.extend_from_slice(format!("{separator}\"{key}\":[").as_bytes());
-    for item in items.iter().filter(|item| !item.is_empty()) {
-        body.extend_from_slice(item);
-        body.push(b',');
-    }
-    body.pop_if(|last| *last == b',');
-    body.extend_from_slice(b"]}");
     body
 }
 
 impl Cache {
-    fn key(turn: Turn, style: Style) -> (usize, Style) {
-        (turn.first().map_or(0, |first| Arc::as_ptr(first).addr()), style)
+    fn take(&mut self, key: &Key) -> Transcript {
+        let transcript = self.transcripts.remove(key).unwrap_or_default();
+        self.bytes -= transcript.encoded.len();
+        transcript
     }
 
-    fn get(&self, turn: Turn, style: Style) -> Option<Bytes> {
-        let (messages, encoded) = self.turns.get(&Self::key(turn, style))?;
-        messages.iter().map(Weak::as_ptr).eq(turn.iter().map(Arc::as_ptr)).then(|| encoded.clone())
-    }
-
-    fn insert(&mut self, turn: Turn, style: Style, encoded: Bytes) {
-        self.bytes += encoded.len();
-        self.turns.insert(Self::key(turn, style), (turn.iter().map(Arc::downgrade).collect(), encoded));
+    fn put(&mut self, key: Key, transcript: Transcript) {
+        self.take(&key);
+        self.bytes += transcript.encoded.len();
+        self.transcripts.insert(key, transcript);
         if self.bytes > 2 * self.bytes_after_sweep + SLACK_BYTES {
-            self.turns.retain(|_, (messages, _)| messages.iter().all(|message| message.strong_count() > 0));
-            self.bytes = self.turns.values().map(|(_, encoded)| encoded.len()).sum();
+            let is_live = |first: &Weak<Message>| first.strong_count() > 0;
+            self.transcripts.retain(|_, transcript| transcript.sources.first().is_some_and(is_live));
+            self.bytes = self.transcripts.values().map(|transcript| transcript.encoded.len()).sum();
             self.bytes_after_sweep = self.bytes;
         }
     }

@@ -1,6 +1,5 @@
 //! Amazon Bedrock's Converse.
 
-use bytes::Bytes;
 use serde_json::json;
 
 use super::{
@@ -73,9 +72,9 @@ impl Dialect for Bedrock {
         vec![json!({"role": role, "content": parts.iter().filter_map(block).collect::<Json>()})]
     }
 
-    fn mark_cache_point(&self, last_turn: &mut Bytes, ask: &Ask) {
-        if let (Some(point), Some(open)) = (cache_point(ask), last_turn.strip_suffix(b"]}")) {
-            *last_turn = [open, format!(",{point}]}}").as_bytes()].concat().into();
+    fn mark_cache_point(&self, body: &mut Vec<u8>, ask: &Ask) {
+        if let Some(point) = cache_point(ask).filter(|_| body.ends_with(b"]}")) {
+            body.splice(body.len() - 2.., format!(",{point}]}}").into_bytes());
         }
     }
 

@@ -8,7 +8,6 @@ mod responses;
 mod schema;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use bytes::Bytes;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::ask::Ask;
@@ -79,8 +78,8 @@ pub(super) trait Dialect: Sync {
     /// endpoint and the style.
     fn turn(&self, role: Role, parts: &[Part], ask: &Ask) -> Vec<Json>;
 
-    /// Asks the provider to cache the conversation up to the end of this encoded turn.
-    fn mark_cache_point(&self, _last_turn: &mut Bytes, _ask: &Ask) {}
+    /// Asks the provider to cache the conversation up to the encoded turn with which `body` ends.
+    fn mark_cache_point(&self, _body: &mut Vec<u8>, _ask: &Ask) {}
 
     fn read_reply(&self, reply: &Json, draft: &mut Draft) -> Result<(), Fault>;
 
