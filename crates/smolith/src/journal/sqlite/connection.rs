@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result};
 
 /// Marks the file as ours: "smol" in ASCII.
 const APPLICATION_ID: i64 = 0x736d_6f6c;
-const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const TABLES: &str = "
     CREATE TABLE runs (id TEXT PRIMARY KEY, updated REAL NOT NULL, summary TEXT NOT NULL);
     CREATE TABLE entries (run TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (run, key));

@@ -5,6 +5,7 @@ mod lock;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use lock::RunLock;
@@ -14,6 +15,8 @@ use rusqlite::{Connection, ErrorCode, TransactionBehavior, params};
 use super::process::PerProcess;
 use super::store::{Batch, Claim, Store, claimed};
 use crate::{BoxFuture, Error, ErrorKind, Result};
+
+const SMALL_BATCH: usize = 16 << 10;
 
 #[derive(Clone)]
 pub(super) struct Sqlite {
@@ -44,6 +47,19 @@ impl Sqlite {
 
     fn slot(&self) -> Arc<connection::Slot> {
         self.slot.get_or_init(|| connection::new_slot(&self.path)).clone()
+    }
+
+    /// Writes a small batch on this thread if nothing has to be waited for. Going to another would take longer.
+    fn write_at_once(&self, id: &str, batch: &Batch) -> bool {
+        let values = batch.entries.iter().map(|(_, value)| value.as_ref().map_or(0, Bytes::len));
+        let size: usize = values.chain(batch.events.iter().map(|(_, event)| event.len())).sum();
+        let slot = self.slot();
+        let Ok(mut open) = slot.try_lock() else { return false };
+        let Some(connection) = open.as_mut().filter(|_| !batch.durable && size <= SMALL_BATCH) else {
+            return false;
+        };
+        let written = connection.busy_timeout(Duration::ZERO).and_then(|()| write(connection, id, batch));
+        connection.busy_timeout(connection::BUSY_TIMEOUT).and(written).is_ok()
     }
 
     /// Runs `work` off the async threads. Once begun, it ends even if the future is dropped.
@@ -116,6 +132,9 @@ impl Claim for SqliteClaim {
     fn write(&self, batch: Batch) -> BoxFuture<'_, Result<()>> {
         Box::pin(async move {
             let (id, lock) = (self.id.clone(), self.lock.lock().clone().ok_or_else(|| claimed(&self.id))?);
+            if self.store.write_at_once(&id, &batch) {
+                return Ok(());
+            }
             let work = move |connection: &mut Connection| {
                 let _held = lock;
                 if !batch.durable {
