@@ -93,6 +93,14 @@ def test_ctrl_c_leaves_no_process_and_the_run_can_be_resumed(smolith, server, tm
     assert len(server.requests) == 2
 
 
+def test_a_run_whose_address_held_a_key_goes_on_only_at_that_address(smolith, server):
+    server.replies = [code("final_answer(1)"), code("final_answer(2)")]
+    address = ["--api-base", f"{server.url}?key=secret"]
+    assert smolith("run", "One.", "--model", "m", *address, "--run-id", "r").stdout == "1\n"
+    assert "give it again" in smolith("run", "Two.", "--run-id", "r").stderr
+    assert smolith("run", "Two.", "--run-id", "r", *address).stdout == "2\n"
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rsplit(")", 1)[1].split()[0] != "Z"

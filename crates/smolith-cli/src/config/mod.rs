@@ -147,6 +147,9 @@ pub struct AgentArgs {
     pub cached_price: Option<f64>,
 }
 
+/// Stands for an address in a journal. With none there, a resumed run would go to the vendor instead.
+const WITHHELD: &str = "withheld";
+
 impl AgentArgs {
     /// These flags over their config file.
     pub fn resolve(&self) -> Result<Self> {
@@ -157,11 +160,13 @@ impl AgentArgs {
     }
 
     /// The flags in the form in which a journal keeps them, so that `resume` can build the same agent from any
-    /// folder. The config file is only named, and an address that could hold a key is left out.
+    /// folder. The config file is only named, and an address that could hold a key is withheld.
     pub fn to_setup(&self) -> Json {
         let mut flags = self.clone();
         flags.anchor_paths(&std::env::current_dir().unwrap_or_default());
-        flags.api_base = flags.api_base.filter(|address| !address.contains(['@', '?']));
+        if flags.api_base.as_ref().is_some_and(|address| address.contains(['@', '?'])) {
+            flags.api_base = Some(WITHHELD.to_owned());
+        }
         flags.given().into()
     }
 

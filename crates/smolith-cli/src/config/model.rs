@@ -6,7 +6,7 @@ use serde_json::json;
 use smolith::models::{ApiModel, Fallback, LocalModel, from_environment};
 use smolith::{Error, Model, Result};
 
-use super::{AgentArgs, expand_home};
+use super::{AgentArgs, WITHHELD, expand_home};
 use crate::console;
 
 /// Servers that hold one model take any name for it.
@@ -42,6 +42,11 @@ impl AgentArgs {
     }
 
     pub fn model(&self, name: &str) -> Result<Arc<dyn Model>> {
+        if self.api_base.as_deref() == Some(WITHHELD) {
+            return Err(Error::config(
+                "this run's --api-base was not kept, since it may hold a key: give it again",
+            ));
+        }
         let first = self.one_model(name, true)?;
         if self.fallback_model.is_empty() {
             return Ok(first);
