@@ -61,7 +61,8 @@ class UnsafeExecutor(PythonExecutor):
 
     def _forget(self) -> None:
         """Drops all variables but those that `send_variables` set outside a run."""
-        self._builtins = guest("steps").guided_builtins(self.additional_authorized_imports)
+        self._tools: dict[str, Any] = {}
+        self._builtins = guest("steps").guided_builtins(self.additional_authorized_imports, self._tools.copy)
         self._builtins.update(
             self.additional_functions, print=self._print, final_answer=self._ending(lambda answer: answer)
         )
@@ -70,7 +71,8 @@ class UnsafeExecutor(PythonExecutor):
 
     def send_tools(self, tools: dict[str, Any]) -> None:
         for name, tool in tools.items():
-            self._builtins[name] = self._ending(tool) if name == "final_answer" else self._untimed(tool)
+            self._tools[name] = self._ending(tool) if name == "final_answer" else self._untimed(tool)
+        self._builtins.update(self._tools)
 
     def send_variables(self, variables: dict[str, Any]) -> None:
         if _scope.current.get() is None:

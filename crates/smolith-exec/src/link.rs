@@ -60,10 +60,17 @@ pub(crate) trait Process: Send {
     fn ending(self: Box<Self>) -> BoxFuture<'static, Ending>;
 }
 
+/// The bytes to and from a guest.
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {
+    /// Hears, before each read, whether the guest is waiting for a tool.
+    fn set_awaited(&mut self, _is_awaited: bool) {}
+}
+
+impl<R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpin> Stream for tokio::io::Join<R, W> {}
+
 pub(crate) struct Link {
     // Declared first, so that the stream closes before the process is dropped.
-    writer: Pin<Box<dyn AsyncWrite + Send>>,
-    reader: Pin<Box<dyn AsyncRead + Send>>,
+    stream: Box<dyn Stream>,
     pub process: Box<dyn Process>,
     decoder: Decoder,
     unsent: VecDeque<Bytes>,
@@ -74,15 +81,9 @@ pub(crate) struct Link {
 }
 
 impl Link {
-    pub fn new(
-        reader: impl AsyncRead + Send + 'static,
-        writer: impl AsyncWrite + Send + 'static,
-        process: Box<dyn Process>,
-        policy: &Policy,
-    ) -> Self {
+    pub fn new(stream: impl Stream + 'static, process: Box<dyn Process>, policy: &Policy) -> Self {
         Self {
-            writer: Box::pin(writer),
-            reader: Box::pin(reader),
+            stream: Box::new(stream),
             process,
             decoder: Decoder::new(policy.message_mb * MB),
             unsent: VecDeque::new(),
@@ -124,7 +125,8 @@ impl Link {
                 if let Some(frame) = self.decoder.next().map_err(Stop::Breach)? {
                     return Poll::Ready(Ok(frame));
                 }
-                if !matches!(ready!(pin!(self.reader.read_buf(&mut self.decoder.unread)).poll(cx)), Ok(1..)) {
+                self.stream.set_awaited(!self.open_calls.is_empty());
+                if !matches!(ready!(pin!(self.stream.read_buf(&mut self.decoder.unread)).poll(cx)), Ok(1..)) {
                     return Poll::Ready(Err(Stop::Closed));
                 }
             }
@@ -134,14 +136,14 @@ impl Link {
 
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<()> {
         while let Some(piece) = self.unsent.front_mut() {
-            match ready!(self.writer.as_mut().poll_write(cx, piece)) {
+            match ready!(Pin::new(&mut self.stream).poll_write(cx, piece)) {
                 Ok(written) if written == piece.len() => drop(self.unsent.pop_front()),
                 Ok(written @ 1..) => piece.advance(written),
                 // The guest is gone, which reading will show.
                 _ => self.unsent.clear(),
             }
         }
-        self.writer.as_mut().poll_flush(cx).map(drop)
+        Pin::new(&mut self.stream).poll_flush(cx).map(drop)
     }
 
     /// Waits for a new guest's first words. The error is whatever came instead.
@@ -162,7 +164,7 @@ impl Link {
     }
 
     pub async fn ending(self) -> Ending {
-        drop((self.writer, self.reader));
+        drop(self.stream);
         self.process.ending().await
     }
 }

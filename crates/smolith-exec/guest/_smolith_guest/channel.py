@@ -35,10 +35,8 @@ _write_json: Any = _json.make_encoder(None, str, _json.encode_basestring, None, 
 class Channel:
     """Any thread may send, or wait for a reply. Whichever waits first reads for all of them."""
 
-    def __init__(self, reader: int, writer: int) -> None:
+    def __init__(self) -> None:
         self.limit = 1 << 30
-        self._reader = open(reader, "rb", closefd=False)  # noqa: SIM115
-        self._writer = writer
         self._sending = _thread.allocate_lock()
         self._state = _thread.allocate_lock()
         self._is_being_read = False
@@ -46,12 +44,14 @@ class Channel:
         self._arrived: dict[int, Frame] = {}
         self._asleep: dict[int, _thread.LockType] = {}
 
+    def connect(self, reader: int, writer: int) -> Channel:
+        self._reader = open(reader, "rb", closefd=False)  # noqa: SIM115
+        self._writer = writer
+        return self
+
     def send(self, kind: str, body: Any, buffers: Sequence[Any] = ()) -> None:
         text = "".join(_write_json({kind: body}, 0)).encode("utf-8", "replace")
-        if buffers or len(text) > _SMALL:
-            chunks = self._chunks(text, buffers)
-        else:
-            chunks = [HEADER.pack(len(text), 0) + text]
+        chunks = self._chunks(text, buffers) if buffers or len(text) > _SMALL else (HEADER.pack(len(text), 0) + text,)
         with self._sending:
             for chunk in chunks:
                 while (written := os.write(self._writer, chunk)) < len(chunk):
@@ -97,7 +97,8 @@ class Channel:
             with self._state:
                 if receiver == wanted:
                     self._is_being_read = False
-                    self._wake_a_reader()
+                    if self._asleep:
+                        self._wake_a_reader()
                     return frame
                 self._arrived[receiver] = frame
                 if receiver in self._asleep:
@@ -108,20 +109,20 @@ class Channel:
             self._asleep.popitem()[1].release()
 
     def _read(self) -> Frame:
+        read = self._reader.read
         try:
-            size, count = HEADER.unpack(self._take(HEADER.size))
-            sizes = _struct.unpack(f"<{count}Q", self._take(8 * count)) if count else ()
-            (kind, body), _ = _read_json(self._take(size).decode(), 0)
-            return kind, body, list(map(self._take, sizes))
+            size, count = HEADER.unpack(read(HEADER.size))
+            sizes = _struct.unpack(f"<{count}Q", read(8 * count)) if count else ()
+            (kind, body), _ = _read_json(read(size).decode(), 0)
+            return kind, body, list(map(self._take, sizes)) if count else []
         except MemoryError:
             # The rest of the frame is unread, so the stream is lost. The host knows this status.
             os._exit(12)
+        except (OSError, EOFError, StopIteration, ValueError, _struct.error):
+            os._exit(0)  # The host hung up.
 
     def _take(self, size: int) -> bytearray:
         data = bytearray(size)
-        try:
-            if self._reader.readinto(data) == size:
-                return data
-        except OSError:
-            pass
-        os._exit(0)
+        if self._reader.readinto(data) < size:
+            raise EOFError
+        return data

@@ -22,8 +22,14 @@ from .workspace import remove_tree
 if sys.platform == "linux":
     from . import linux
 
+# A new guest's process id, and the socket on which it waits for its descriptors.
+Waiting = tuple[int, _socket.socket]
+
 _REQUEST = _struct.Struct("<BQ")
 _SPAWN, _REAP, _REMOVE = 0, 1, 2
+# Most hosts need only a guest or two, and are spared the time and memory of preparing for more.
+_MANY = 3
+_MOST_DESCRIPTORS = 16
 
 
 def main() -> None:
@@ -34,25 +40,27 @@ def main() -> None:
     control = _socket.socket(fileno=0)
     # A process that the host forked may keep the socket open after the host's death.
     watched = [0, *_watch(host)]
-    Channel(0, 0).send("hello", {"protocol": PROTOCOL, "pid": os.getpid(), "python": _installation()})
-    gc.freeze()
+    Channel().connect(0, 0).send("hello", {"protocol": PROTOCOL, "pid": os.getpid(), "python": _installation()})
     server = Server(prefix)
+    gc.freeze()
     try:
         while os.getppid() == host:
             pause = 0.005 if server.dying else None if len(watched) > 1 else 0.25
-            ready = select.select(watched, [], [], pause if server.is_warm else 0.1)[0]
-            if not server.is_warm and (not ready or server.spawned > 2):
-                server.warm_up()
+            ready = select.select(watched, [], [], pause)[0]
             if 0 in ready:
-                request, extra, _, _ = control.recvmsg(_REQUEST.size, _socket.CMSG_SPACE(8))
+                request, passed = _receive(control)
                 if not request:
                     break
-                passed = [descriptor for *_, data in extra for descriptor in memoryview(data).cast("i")]
                 kind, number = _REQUEST.unpack(request)
                 server.obey(kind, number, passed)
             server.bury(os.WNOHANG)
     finally:
         server.close()
+
+
+def _receive(socket: _socket.socket) -> tuple[bytes, list[int]]:
+    request, extra, _, _ = socket.recvmsg(_REQUEST.size, _socket.CMSG_SPACE(8))
+    return request, [descriptor for *_, data in extra for descriptor in memoryview(data).cast("i")]
 
 
 def _watch(pid: int) -> list[int]:
@@ -78,14 +86,14 @@ class Server:
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
         self._guests: dict[int, int] = {}
-        self.spawned = 0
-        self.is_warm = False
+        self._spawned = 0
+        self._worker = worker.Worker()
+        self._spare: Waiting | None = None
         # Killed, and not yet reaped.
         self.dying: set[int] = set()
 
-    def warm_up(self) -> None:
-        """Imports what most guests would. It waits for a quiet moment, so as not to delay the first one."""
-        self.is_warm = True
+    def _warm_up(self) -> None:
+        """Imports what most guests would."""
         for name in ("datetime", "json", "math", "traceback", f"{__package__}.state"):
             __import__(name)
         gc.freeze()
@@ -108,25 +116,52 @@ class Server:
             remove_tree(f"{self._prefix}{number}")
         for descriptor in passed:
             os.close(descriptor)
+        if kind == _SPAWN and self._spawned >= _MANY:
+            # The next guest is forked while this one starts.
+            self._spare = self._fork()
 
     def _spawn(self, number: int, passed: list[int]) -> None:
+        spare, self._spare = self._spare, None
+        if pid := self._hand_over(passed, spare) or self._hand_over(passed, self._fork()):
+            self._guests[number] = pid
+        self._spawned += 1
+        if self._spawned == _MANY:
+            self._warm_up()
+
+    def _hand_over(self, passed: list[int], guest: Waiting | None) -> int | None:
+        if guest is None:
+            return None
+        pid, socket = guest
         try:
+            socket.sendmsg([b"!"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, _struct.pack(f"{len(passed)}i", *passed))])
+        except OSError:
+            self.dying.add(pid)  # It was killed while it waited, or ends when its socket closes.
+            return None
+        finally:
+            socket.close()
+        return pid
+
+    def _fork(self) -> Waiting | None:
+        try:
+            ours, theirs = _socket.socketpair()
             pid = os.fork()
         except OSError:
-            return  # The host sees the guest's stream close.
+            return None  # The host sees the guest's stream close.
         if pid:
-            self._guests[number] = pid
-            self.spawned += 1
-            return
+            theirs.close()
+            return pid, ours
         try:
             os.setsid()
             if sys.platform == "linux":
                 linux.die_with_parent()
-            # Descriptor 3 watches the host.
-            os.closerange(3, min(passed))
+            ours.close()
+            os.closerange(3, theirs.fileno())
+            os.closerange(theirs.fileno() + 1, _MOST_DESCRIPTORS)
+            _, passed = _receive(theirs)
+            theirs.close()
             for descriptor in passed:
                 os.set_inheritable(descriptor, False)
-            worker.serve(passed[0], passed[0], passed[1] if passed[1:] else None)
+            worker.serve(self._worker, passed[0], passed[0], passed[1] if passed[1:] else None)
         finally:
             os._exit(1)
 
@@ -145,6 +180,8 @@ class Server:
                 self.dying.remove(pid)
 
     def close(self) -> None:
+        if self._spare is not None:
+            self._guests[-1] = self._spare[0]
         self.dying.update([self._kill(number) for number in list(self._guests)])
         self.bury(0)
         folder, start = os.path.split(self._prefix)

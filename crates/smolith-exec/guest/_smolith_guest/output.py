@@ -33,7 +33,7 @@ class Output(io.BufferedIOBase):
 
     name = "<stdout>"
 
-    def __init__(self, channel: Channel, spill: str) -> None:
+    def __init__(self, channel: Channel) -> None:
         self._channel = channel
         self._lock = _thread.RLock()  # type: ignore[attr-defined]
         self._pending = bytearray()
@@ -41,10 +41,13 @@ class Output(io.BufferedIOBase):
         self._lines = 0
         self._sent_at = 0.0
         self._text = self._wrap()
-        self._spill = os.open(spill, os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
         self._spill_sent = 0
+
+    def capture(self, spill: str) -> None:
+        self._spill = os.open(spill, os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND, 0o600)
         os.dup2(self._spill, 1)
         os.dup2(self._spill, 2)
+        self.begin_step()
 
     def _wrap(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(self, "utf-8", "backslashreplace", line_buffering=True)  # type: ignore[type-var]

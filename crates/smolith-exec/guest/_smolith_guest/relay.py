@@ -30,7 +30,7 @@ def main() -> None:
         os.setsid()
         os.close(writer)
         confine.prepare()
-        worker.serve(reader, os.dup(1), None, root)
+        worker.serve(worker.Worker(), reader, os.dup(1), None, root)
         return
     os.close(reader)
     _signal.signal(_signal.SIGINT, _signal.SIG_IGN)

@@ -33,16 +33,18 @@ class State:
         self._worker = worker
         self._files = workspace.Changes(worker.root)
         self._digests: dict[str, object] = {}
+        # Steps are only ever added, so they need no digests.
+        self._sources_saved = 0
         self._unpicklable: set[str] = set()
         pickling.tools = lambda: worker.tools.functions
 
     def checkpoint(self, whole: bool) -> tuple[dict[str, Any], list[str]]:
         """The parts that changed, or the `whole` state, and the names of the parts that are gone."""
         if whole:
-            self._digests = {}
+            self._digests, self._sources_saved = {}, 0
         worker = self._worker
         changed: dict[str, Any] = {}
-        digests = {name: digest for name, digest in self._digests.items() if name.startswith("source/")}
+        digests: dict[str, object] = {}
         room = worker.channel.limit - (1 << 20)
 
         def offer(parts: dict[str, Any]) -> bool:
@@ -83,8 +85,11 @@ class State:
             "files": {name: workspace.is_folder(status) for name, status in files.items()},
             "folder": worker.current_folder(),
         }
-        unsaved = (name for name in worker.sources if f"source/{name}" not in digests)
-        offer({f"source/{name}": worker.sources[name].encode() for name in unsaved})
+        unsaved = zip(range(len(worker.sources) - self._sources_saved), reversed(worker.sources), strict=False)
+        sources = {f"source/{name}": worker.sources[name].encode() for _, name in unsaved}
+        if (size := sum(map(len, sources.values()))) <= room:
+            changed.update(sources)
+            room, self._sources_saved = room - size, len(worker.sources)
         room += 1 << 20
         offer({"index": _pickle.dumps(index, 5), "chance": _pickle.dumps(worker.chance.state(), 5)})
         removed = [name for name in self._digests if name not in digests]
@@ -117,9 +122,10 @@ class State:
         if index.get("format") != _FORMAT:
             return ["all variables and files"]
         worker = self._worker
+        for name in [name for name in parts if name.startswith("source/")]:
+            worker.sources[name.removeprefix("source/")] = parts.pop(name).decode()
+        self._sources_saved = len(worker.sources)
         self._digests = {name: (len(data), crc32(data)) for name, data in parts.items()}
-        steps = (name.removeprefix("source/") for name in parts if name.startswith("source/"))
-        worker.sources.update({name: parts[f"source/{name}"].decode() for name in steps})
         worker.namespace["__sources__"] = worker.sources
         lost_files = self._restore_files(index["files"], parts)
         for name in index["modules"]:

@@ -9,7 +9,7 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Collection
+    from collections.abc import Callable, Collection, Mapping
     from typing import Any
 
 # The file name of every step starts so, which tells the model's frames from all others.
@@ -104,7 +104,9 @@ def _headline(error: BaseException) -> str:
 
 
 def guided_builtins(
-    imports: Collection[str], notice: Callable[[str, str], None] = lambda kind, subject: None
+    imports: Collection[str],
+    tools: Callable[[], Mapping[str, Any]],
+    notice: Callable[[str, str], None] = lambda kind, subject: None,
 ) -> dict[str, Any]:
     """Builtins whose `import` steers the model to the standard library and to `imports`.
 
@@ -118,21 +120,27 @@ def guided_builtins(
         package = name.partition(".")[0]
         authorized = {entry.partition(".")[0] for entry in imports}
         is_own = package in sys.stdlib_module_names or os.path.exists(f"{package}.py")
-        if not (is_own or package in authorized or "*" in authorized or _is_own_package(package)):
-            notice("unauthorized", package)
+        if is_own or package in authorized or "*" in authorized or _is_own_package(package):
+            try:
+                module = builtins.__import__(name, globals, locals, fromlist, level)
+            except ModuleNotFoundError as error:
+                if error.name != package:
+                    raise
+            else:
+                notice("imported", name)
+                return module
+            kind, problem = "missing", f"No module named {package!r}. It cannot be installed from here: do without it."
+        else:
             others = f" and {', '.join(sorted(authorized))}" if authorized else ""
             advice = f"Use only the standard library{others}. Tools need no import."
-            raise ModuleNotFoundError(f"Importing {package!r} is not allowed. {advice}", name=package)
-        try:
-            module = builtins.__import__(name, globals, locals, fromlist, level)
-        except ModuleNotFoundError as error:
-            if error.name != package:
-                raise
-            notice("missing", package)
-            advice = "It cannot be installed from here: do without it."
-            raise ModuleNotFoundError(f"No module named {package!r}. {advice}", name=package) from None
-        notice("imported", name)
-        return module
+            kind, problem = "unauthorized", f"Importing {package!r} is not allowed. {advice}"
+        # Models make up a module for their tools. What they mean is clear.
+        if all(wanted in tools() for wanted in fromlist or [name]):
+            from types import SimpleNamespace
+
+            return SimpleNamespace(**tools()) if fromlist else tools()[name]
+        notice(kind, package)
+        raise ModuleNotFoundError(problem, name=package)
 
     return {**vars(builtins), "__import__": guided}
 

@@ -42,7 +42,8 @@ class Tools:
         self.functions["final_answer"] = final_answer
 
     def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        self._refuse_if_over()
+        if interrupts.count or self.answer is not None:
+            self._refuse_if_over()
         is_plain = "$" not in arguments and all(map(values.is_plain, arguments.values()))
         encoded, buffers = (arguments, []) if is_plain else values.encode(arguments)
         self._output.flush_lines()
@@ -74,6 +75,8 @@ class Tools:
         name, names = spec["name"], spec["parameters"]
 
         def function(*args: Any, **kwargs: Any) -> Any:
+            if not args:
+                return self.call(name, kwargs)
             if len(args) > len(names):
                 raise TypeError(f"{name}({', '.join(names)}) was given {len(args)} arguments")
             arguments = dict(zip(names, args, strict=False))

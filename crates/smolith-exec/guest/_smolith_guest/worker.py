@@ -32,11 +32,11 @@ def main() -> None:
     confine.prepare()
     if sys.platform == "emscripten":
         interrupts.slice_sleep()
-    serve(os.dup(0), os.dup(1), None)
+    serve(Worker(), os.dup(0), os.dup(1), None)
 
 
-def serve(reader: int, writer: int, ruleset: int | None, root: str | None = None) -> None:
-    channel = Channel(reader, writer)
+def serve(worker: Worker, reader: int, writer: int, ruleset: int | None, root: str | None = None) -> None:
+    channel = worker.channel.connect(reader, writer)
     interrupts.reset()
     hello = {"protocol": PROTOCOL, "pid": os.getpid()}
     channel.send("hello", hello)
@@ -45,7 +45,7 @@ def serve(reader: int, writer: int, ruleset: int | None, root: str | None = None
         channel.send("hello", hello)
         confine.become(settings["exec"], reader)
     try:
-        worker = Worker(channel, confine.enter(settings, buffers, ruleset, root))
+        worker.settle(confine.enter(settings, buffers, ruleset, root))
     except Exception as error:
         channel.send("done", {"error": str(error)})
         return
@@ -61,31 +61,36 @@ def serve(reader: int, writer: int, ruleset: int | None, root: str | None = None
 
 
 class Worker:
-    def __init__(self, channel: Channel, settings: dict[str, Any]) -> None:
-        channel.limit = settings["message"]
-        self.channel = channel
-        self.root: str = settings["workspace"]
+    def __init__(self) -> None:
+        """The part that is the same for every guest. The fork server makes it once, and they inherit it."""
+        self.channel = Channel()
         self.sources: dict[str, str] = {}
         self.imported: set[str] = set()
+        self._imports: set[str] = set()
+        self._output = Output(self.channel)
+        self._charts = Charts()
+        self._state: State | None = None
+        self.tools = Tools(self.channel, self._output)
+        records.call_tool = self.tools.call
+        # The code's globals are a real `__main__`, where pickle, dataclasses and typing look for them.
+        self._main = type(sys)("__main__")
+        self.namespace = vars(self._main)
+        guided = steps.guided_builtins(self._imports, lambda: self.tools.functions, self._on_import)
+        self.namespace["__builtins__"] = guided
+        on_import("linecache", self._share_sources)
+
+    def settle(self, settings: dict[str, Any]) -> None:
+        self.channel.limit = settings["message"]
+        self.root: str = settings["workspace"]
         self.chance = Chance()
         self.returned = workspace.Changes(self.root)
         self._settings = settings
         self._pid = os.getpid()
-        self._imports: set[str] = set()
-        self._output = Output(channel, f"{settings['scratch']}/.output")
-        self._charts = Charts()
-        self._denials = Denials(channel, settings)
-        self._state: State | None = None
-        self.tools = Tools(channel, self._output)
-        records.call_tool = self.tools.call
-
-        # The code's globals are a real `__main__`, where pickle, dataclasses and typing look for them.
-        sys.modules["__main__"] = module = type(sys)("__main__")
-        self.namespace = vars(module)
+        self._denials = Denials(self.channel, settings)
         self._denials.install()
-        self.namespace["__builtins__"] = steps.guided_builtins(self._imports, self._on_import)
-        self._output.begin_step()
-        on_import("linecache", self._share_sources)
+        self.namespace["__builtins__"]["open"] = open
+        sys.modules["__main__"] = self._main
+        self._output.capture(f"{settings['scratch']}/.output")
         if settings["known"]:
             self._expect(settings["known"])
         if settings["subprocess"]:

@@ -54,6 +54,10 @@ pub(super) fn usage(_pid: i32, _is_many: bool) -> Usage {
     Usage::default()
 }
 
+pub(super) fn time_worked(_pid: i32) -> Option<std::time::Duration> {
+    None
+}
+
 fn wrapper(python: &Installation, reach: &Reach, policy: &Policy) -> Vec<String> {
     let mut argv = vec![SANDBOX_EXEC.to_owned()];
     let mut profile = ALWAYS.to_owned();

@@ -7,6 +7,7 @@ mod macos;
 mod process;
 mod reach;
 mod server;
+mod stream;
 mod workspace;
 
 use std::os::fd::OwnedFd;
@@ -72,8 +73,7 @@ impl LocalStarter {
                 |error| failure(format!("cannot start a sandbox: {error}; run fewer agents at once")),
             )?;
         let pid = process.pid.clone();
-        let (reader, writer) = stream.into_split();
-        let mut link = Link::new(reader, writer, Box::new(process), policy);
+        let mut link = Link::new(stream, Box::new(process), policy);
         let hello = link.hello().await;
         let hello = hello
             .map_err(|_| failure("cannot start a sandbox: the machine is out of processes or memory"))?;

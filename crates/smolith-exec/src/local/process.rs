@@ -4,14 +4,14 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use smolith_core::BoxFuture;
 use tokio::io::AsyncReadExt;
-use tokio::net::UnixStream;
 
 use super::server::Request;
+use super::stream::LocalStream;
 use super::workspace::Workspace;
 use crate::link::Process;
 use crate::policy::{MB, Policy};
@@ -19,6 +19,10 @@ use crate::stop::{Ending, Stop};
 
 /// The guest checks its own disk use after a step, and can then keep its variables. So it gets to go first.
 const DISK_MARGIN: u64 = 8 * MB;
+/// A guest that has worked less than this since it was last measured cannot have taken much, and a host with
+/// hundreds of them would spend its time measuring. A long step is measured twice a second all the same.
+const LITTLE_WORK: Duration = Duration::from_millis(20);
+const LONGEST_UNMEASURED: Duration = Duration::from_millis(500);
 
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(super) struct LocalProcess {
@@ -30,6 +34,8 @@ pub(super) struct LocalProcess {
     /// Whether the group can have more than one process.
     is_many: bool,
     is_reaped: bool,
+    /// Since when it has run unmeasured, and how long it had worked when it was last found within its limits.
+    cleared: Option<(Instant, Duration)>,
 }
 
 impl LocalProcess {
@@ -38,13 +44,27 @@ impl LocalProcess {
         ruleset: Option<OwnedFd>,
         writable: Vec<PathBuf>,
         is_many: bool,
-    ) -> io::Result<(Self, UnixStream)> {
-        let (ours, theirs) = stream_pair()?;
+    ) -> io::Result<(Self, LocalStream)> {
+        let (ours, theirs) = LocalStream::pair()?;
         let descriptors: Vec<_> =
             [theirs.as_fd()].into_iter().chain(ruleset.as_ref().map(AsFd::as_fd)).collect();
         let number = workspace.server.next_number();
         workspace.server.request(Request::Spawn, number, &descriptors)?;
-        Ok((Self { pid: Arc::default(), number, workspace, writable, is_many, is_reaped: false }, ours))
+        let (pid, cleared) = (Arc::default(), Some((Instant::now(), Duration::ZERO)));
+        Ok((Self { pid, number, workspace, writable, is_many, is_reaped: false, cleared }, ours))
+    }
+
+    fn measure(&self, pid: i32, policy: &Policy) -> Option<Stop> {
+        let usage = super::system::usage(pid, self.is_many);
+        let disk = self.workspace.size().map(|size| size.saturating_add(usage.unlinked));
+        if usage.memory > (policy.memory_mb + 64) * MB {
+            Some(Stop::Memory)
+        } else if usage.threads > 2 * policy.threads + 16 {
+            // The guest refuses Python's threads at the limit itself, and libraries add some of their own.
+            Some(Stop::Threads)
+        } else {
+            disk.is_none_or(|disk| disk > policy.disk_mb * MB + DISK_MARGIN).then_some(Stop::Disk)
+        }
     }
 
     fn signal(&self, signal: Signal) {
@@ -57,17 +77,6 @@ impl LocalProcess {
     }
 }
 
-/// The host's end of a new stream, and the other end, which blocks.
-fn stream_pair() -> io::Result<(UnixStream, std::os::unix::net::UnixStream)> {
-    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-    for end in [&ours, &theirs] {
-        // Large values cross in fewer turns. The kernel may give less.
-        let _ = rustix::net::sockopt::set_socket_send_buffer_size(end, 2 << 20);
-    }
-    ours.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(ours)?, theirs))
-}
-
 impl Process for LocalProcess {
     fn interrupt(&mut self) -> bool {
         self.signal(Signal::INT);
@@ -75,20 +84,22 @@ impl Process for LocalProcess {
     }
 
     fn set_paused(&mut self, paused: bool) {
+        self.cleared = self.cleared.map(|(_, worked)| (Instant::now(), worked));
         self.signal(if paused { Signal::STOP } else { Signal::CONT });
     }
 
     fn excess(&mut self, policy: &Policy) -> Option<Stop> {
-        let usage = super::system::usage(*self.pid.get()?, self.is_many);
-        let disk = self.workspace.size().map(|size| size.saturating_add(usage.unlinked));
-        if usage.memory > (policy.memory_mb + 64) * MB {
-            Some(Stop::Memory)
-        } else if usage.threads > 2 * policy.threads + 16 {
-            // The guest refuses Python's threads at the limit itself, and libraries add some of their own.
-            Some(Stop::Threads)
-        } else {
-            disk.is_none_or(|disk| disk > policy.disk_mb * MB + DISK_MARGIN).then_some(Stop::Disk)
+        let pid = *self.pid.get()?;
+        let worked = super::system::time_worked(pid).filter(|_| !self.is_many);
+        if let Some((worked, (when, before))) = worked.zip(self.cleared)
+            && worked.saturating_sub(before) < LITTLE_WORK
+            && when.elapsed() < LONGEST_UNMEASURED
+        {
+            return None;
         }
+        let excess = self.measure(pid, policy);
+        self.cleared = worked.filter(|_| excess.is_none()).map(|worked| (Instant::now(), worked));
+        excess
     }
 
     #[cfg(target_os = "linux")]
@@ -99,7 +110,7 @@ impl Process for LocalProcess {
     fn ending(mut self: Box<Self>) -> BoxFuture<'static, Ending> {
         Box::pin(async move {
             let status = async {
-                let (mut ours, theirs) = stream_pair().ok()?;
+                let (mut ours, theirs) = LocalStream::pair().ok()?;
                 self.workspace.server.request(Request::Reap, self.number, &[theirs.as_fd()]).ok()?;
                 self.is_reaped = true;
                 drop(theirs);

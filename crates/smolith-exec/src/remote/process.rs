@@ -54,7 +54,7 @@ impl Launch {
             runtime: Handle::current(),
             owner: std::process::id(),
         };
-        let mut link = Link::new(stdout, stdin, Box::new(process), policy);
+        let mut link = Link::new(tokio::io::join(stdout, stdin), Box::new(process), policy);
         if let Some(line) = self.first_line {
             link.send_raw((line + "\n").into());
         }

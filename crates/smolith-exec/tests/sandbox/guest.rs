@@ -41,6 +41,31 @@ async fn a_traceback_shows_only_the_models_code() {
 }
 
 #[tokio::test]
+async fn a_tool_can_be_imported_from_a_module_that_the_model_made_up() {
+    let mut sandbox = Sandbox::local().await;
+    assert_eq!(
+        sandbox.value("from my_tools import echo as say, final_answer\nimport echo\nsay(1) + echo(2)").await,
+        "3"
+    );
+    assert_eq!(sandbox.warnings(), "");
+    sandbox.fails("from my_tools import echo, other", "is not allowed").await;
+}
+
+#[tokio::test]
+async fn after_a_run_of_quick_calls_slow_large_and_parallel_ones_still_work() {
+    let mut sandbox = Sandbox::local().await;
+    sandbox.value("import time\nfrom concurrent.futures import ThreadPoolExecutor").await;
+    for (code, expected) in [
+        ("time.sleep(0.01)\necho(1)", "1"),
+        ("len(echo('x' * 8_000_000))", "8000000"),
+        ("len(list(ThreadPoolExecutor(4).map(meet, range(4))))", "4"),
+    ] {
+        let quick = "assert [echo(n) for n in range(300)] == list(range(300))";
+        assert_eq!(sandbox.value(&format!("{quick}\n{code}")).await, expected);
+    }
+}
+
+#[tokio::test]
 async fn the_answer_cannot_be_swallowed_or_lost() {
     let mut sandbox = Sandbox::local().await;
     for code in [

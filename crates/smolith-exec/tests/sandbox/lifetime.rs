@@ -112,8 +112,28 @@ async fn many_sandboxes() {
         return;
     }
 
-    // Guests die with their fork server, and the next step starts both again.
+    // A guest that was forked ahead of time may die while it waits.
     let server = sandboxes[0].value("import os\nos.getppid()").await;
+    let spare = || {
+        let has_no_workspace =
+            |pid: &String| Path::new(&format!("/proc/{pid}/cwd")).read_link().is_ok_and(|cwd| cwd == *"/");
+        let is_child = |pid: &String| {
+            std::fs::read_to_string(format!("/proc/{pid}/status"))
+                .is_ok_and(|status| status.contains(&format!("PPid:\t{server}\n")))
+        };
+        let pids = std::fs::read_dir("/proc")
+            .unwrap()
+            .flatten()
+            .filter_map(|entry| entry.file_name().into_string().ok());
+        pids.filter(has_no_workspace).find(is_child)
+    };
+    until("there is a spare", || spare().is_some()).await;
+    let spare = spare().unwrap();
+    kill_process(Pid::from_raw(spare.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
+    until("the spare is dead", || !is_alive(&spare)).await;
+    assert_eq!(Sandbox::local().await.value("echo(1)").await, "1");
+
+    // Guests die with their fork server, and the next step starts both again.
     let guest = sandboxes[1].value("import os\nos.getpid()").await;
     kill_process(Pid::from_raw(server.parse().unwrap()).unwrap(), Signal::KILL).unwrap();
     until("its guests are dead", || !is_alive(&guest)).await;

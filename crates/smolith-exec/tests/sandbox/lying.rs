@@ -8,8 +8,8 @@ use smolith_exec::Executor;
 use crate::support::{Sandbox, file};
 
 const PRELUDE: &str = "
-import gc, json, os, struct, time
-channel = next(found for found in gc.get_objects() if type(found).__name__ == 'Channel' and found._writer)
+import json, os, struct, sys, time
+channel = sys.stdout.buffer._channel
 def raw(data):
     with open(channel._writer, 'wb', closefd=False) as stream: stream.write(data)
 def frame(text):

@@ -1,7 +1,9 @@
 //! Measures what resource limits miss: they are per process or per file, and some ignore root.
 
 use std::fs;
+use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
 
 use crate::local::process::Usage;
 
@@ -23,6 +25,18 @@ pub(in crate::local) fn usage(pid: i32, is_many: bool) -> Usage {
         usage.unlinked += files.filter(|file| file.nlink() == 0).map(|file| file.blocks() * 512).sum::<u64>();
     }
     usage
+}
+
+/// The processor time of all threads of the process `pid`.
+pub(in crate::local) fn time_worked(pid: i32) -> Option<Duration> {
+    let (mut clock, mut time) = (0, MaybeUninit::uninit());
+    // SAFETY: each call writes only to the local that it is given, and `time` is read only after it was written.
+    let time: libc::timespec = unsafe {
+        let is_known = libc::clock_getcpuclockid(pid, &mut clock) == 0
+            && libc::clock_gettime(clock, time.as_mut_ptr()) == 0;
+        is_known.then(|| time.assume_init())?
+    };
+    Some(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?))
 }
 
 fn group(leader: i32) -> Vec<i32> {
