@@ -9,7 +9,7 @@ from ._native import __version__ as __version__
 _NAMES = {
     ".agents": "ActionOutput CodeAgent EMPTY_PROMPT_TEMPLATES FinalAnswerPromptTemplate ManagedAgentPromptTemplate "
     "MultiStepAgent PlanningPromptTemplate PromptTemplates RunResult ToolCallingAgent ToolOutput "
-    "populate_template",
+    "populate_template AGENT_REGISTRY",
     ".approvals": "Approval Decision",
     ".budgets": "Budget Prices",
     ".gradio_ui": "GradioUI stream_to_gradio",
@@ -21,10 +21,10 @@ _NAMES = {
     ".models._local": "LocalModel",
     ".agent_types": "AgentAudio AgentImage AgentText AgentType handle_agent_output_types",
     ".default_tools": "ApiWebSearchTool DuckDuckGoSearchTool GoogleSearchTool PythonInterpreterTool SpeechToTextTool "
-    "UserInputTool VisitWebpageTool WebSearchTool WikipediaSearchTool",
+    "UserInputTool VisitWebpageTool WebSearchTool WikipediaSearchTool TOOL_MAPPING",
     ".mcp_client": "MCPClient",
     ".models": "ApiModel ChatMessage ChatMessageStreamDelta ChatMessageToolCall MessageRole Model "
-    "agglomerate_stream_deltas parse_json_if_needed",
+    "agglomerate_stream_deltas parse_json_if_needed MODEL_REGISTRY",
     ".models._completions": "REMOVE_PARAMETER get_clean_message_list tool_role_conversions",
     ".models._bedrock": "AmazonBedrockModel AmazonBedrockServerModel",
     ".models._hugging_face": "HfApiModel InferenceClientModel",
@@ -33,7 +33,7 @@ _NAMES = {
     ".models._openai": "AzureOpenAIModel AzureOpenAIServerModel OpenAIModel OpenAIServerModel",
     ".models._transformers": "TransformersModel",
     ".models._vllm": "VLLMModel",
-    ".monitoring": "AgentLogger LogLevel Monitor Timing TokenUsage",
+    ".monitoring": "AgentLogger LogLevel Monitor Timing TokenUsage YELLOW_HEX",
     ".remote_executors": "DockerExecutor E2BExecutor WasmExecutor",
     ".tools": "AUTHORIZED_TYPES BaseTool PipelineTool Tool ToolCollection launch_gradio_demo load_tool tool "
     "validate_tool_arguments",

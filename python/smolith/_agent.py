@@ -161,6 +161,7 @@ class MultiStepAgent(Resuming, AgentSharing):
 
     @property
     def journal(self) -> Journal | None:
+        """Where runs are recorded. It can be set to a `Journal` or its file."""
         return self._journal
 
     @journal.setter
@@ -173,6 +174,7 @@ class MultiStepAgent(Resuming, AgentSharing):
 
     @property
     def system_prompt(self) -> str:
+        """The system prompt of the next run."""
         return self.initialize_system_prompt()
 
     @system_prompt.setter

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from operator import attrgetter, is_
+from operator import attrgetter
 from typing import Any
 
+from . import _native
 from ._step_wire import records_of
 from ._steps import last_edit
 from .models._wire import Wire
@@ -59,7 +60,7 @@ class Mirror:
 
     def _first_change(self, steps: list[Any]) -> int:
         seen, self._last_edit = self._last_edit, last_edit()
-        is_quiet = seen is self._last_edit and len(steps) == len(self._steps) and all(map(is_, steps, self._steps))
+        is_quiet = seen is self._last_edit and isinstance(steps, list) and _native.are_identical(steps, self._steps)
         same = len(steps) if is_quiet else self._same_revisions(steps)
         moved = (index for index, images in self._images.items() if index < same and _image_ids(steps[index]) != images)
         return next(moved, same)

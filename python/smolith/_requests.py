@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextvars
-import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +15,6 @@ from ._toolbox import Toolbox, failure_of
 
 if TYPE_CHECKING:
     from ._agent import MultiStepAgent
-
-_CONTEXT_FULL = re.compile(r"context[ _](length|window|size)|prompt is too long", re.IGNORECASE)
 
 
 @dataclass
@@ -85,7 +82,7 @@ class Requests(Server):
     def describe(self, kind: str, error: BaseException) -> tuple[str, str]:
         cause = getattr(error, "kind", None) if isinstance(error, AgentError) else None
         if cause is None and kind == "model":
-            cause = "context_full" if _CONTEXT_FULL.search(str(error)) else "model"
+            cause = "context_full" if _native.says_context_is_full(str(error)) else "model"
         cause = cause or "callback"
         if kind == "model" and not isinstance(error, AgentGenerationError):
             failure = AgentGenerationError(f"The model failed: {type(error).__name__}: {error}")

@@ -165,7 +165,7 @@ class Run:
     def _connect(self) -> None:
         agent, desk = self.agent, self.desk
         executor = desk.python_executor if agent._writes_code else None
-        sandbox = executor._sandbox if hasattr(executor, "_sandbox") and executor._is_native() else None  # type: ignore[union-attr]
+        sandbox = executor._sandbox if executor is not None and _blueprint.has_sandbox(agent) else None  # type: ignore[union-attr]
         if desk.connected_to is not (sandbox or executor) or desk.conversation is None:
             desk.disconnect()
             desk.connected_to = sandbox or executor
@@ -199,6 +199,7 @@ class Run:
                 "edits": self.scribe.edits(self._is_one_step),
                 "hooks": wanted,
                 "hears": hears,
+                "is_watched": self.is_streamed or self.on_event is not None or self.scribe.is_logging,
                 "trace_parent": self._trace_parent,
             }
             job = self._start(self, turn)

@@ -13,11 +13,11 @@ from typing import Any
 from . import _native, _scope
 from ._console import warn
 from ._executor import DEFAULT_MAX_LEN_OUTPUT, CodeOutput, InterpreterError, PythonExecutor
-from ._pump import Pump, Server
+from ._pump import Pump, QuickCall, Server
 from ._toolbox import Toolbox
 from ._values import Values
 from .tools._final_answer import FinalAnswerTool
-from .tools._spec import function_spec, spec_of
+from .tools._spec import spec_under
 from .utils import BASE_BUILTIN_MODULES, is_valid_name, truncate_content
 
 _sandboxes: weakref.WeakSet[_native.Sandbox] = weakref.WeakSet()
@@ -114,11 +114,7 @@ class SandboxExecutor(PythonExecutor):
 
     def __call__(self, code_action: str) -> CodeOutput:
         tools = {**self.additional_functions, **self._tools}
-        specs = [
-            {**(spec_of(tool) if hasattr(tool, "inputs") else function_spec(name, tool)), "name": name}
-            for name, tool in tools.items()
-            if type(tool) is not FinalAnswerTool
-        ]
+        specs = [spec_under(name, tool) for name, tool in tools.items() if type(tool) is not FinalAnswerTool]
         return self._run(code_action, specs)
 
     def _run(self, code: str, specs: list[dict[str, Any]] | None = None) -> CodeOutput:
@@ -149,6 +145,9 @@ class _ToolServer(Server):
 
     async def serve(self, kind: str, payload: Any) -> Any:
         return await self._toolbox.call(*payload)
+
+    def quick_call(self, name: str) -> QuickCall | None:
+        return self._toolbox.call_quickly if self._toolbox.is_quick(name) else None
 
 
 class _Variables(MutableMapping[str, Any]):

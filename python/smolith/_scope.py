@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
+# Looking for a missing attribute of a class costs an exception.
+_NEVER_AWAITABLE = frozenset({str, int, float, bool, list, dict, type(None)})
 
 current: contextvars.ContextVar[Scope | None] = contextvars.ContextVar("smolith_scope", default=None)
 
@@ -90,7 +92,7 @@ async def _await(result: Any) -> Any:
 
 def resolve(result: Awaitable[T] | T) -> T:
     """Blocks until `result`, if it is awaitable, has a value. Works with or without a running loop."""
-    if not is_awaitable(result):
+    if type(result) in _NEVER_AWAITABLE or not is_awaitable(result):
         return result  # type: ignore[return-value]
     import asyncio
 

@@ -12,7 +12,7 @@ from ._step_wire import CODE_TOOL, from_wire
 from .agent_types import handle_agent_output_types
 from .memory import ActionStep, FinalAnswerStep, PlanningStep, SystemPromptStep, ToolCall
 from .models import ChatMessageStreamDelta
-from .monitoring import LogLevel
+from .monitoring import AgentLogger, LogLevel
 
 if TYPE_CHECKING:
     from ._run import Run
@@ -38,6 +38,12 @@ class Scribe:
         # Every step's prompt is a prefix of one list, for as long as history only grows.
         self._prompt: list[Any] = []
         self._is_prompted = False
+
+    @property
+    def is_logging(self) -> bool:
+        """Whether the lines about a step may be shown. Only the built-in logger is known to heed its level."""
+        logger = self._logger
+        return type(logger) is not AgentLogger or len(vars(logger)) > 2 or logger.level >= LogLevel.INFO
 
     @property
     def has_parallel_calls(self) -> bool:
@@ -144,9 +150,9 @@ class Scribe:
         yield ActionOutput(step.action_output, step.is_final_answer)
 
     def _log(self, step: ActionStep) -> None:
-        if step.model_output and not self._run.agent.stream_outputs:
+        if self.is_logging and step.model_output and not self._run.agent.stream_outputs:
             self._logger.log_markdown(str(step.model_output), title="The model's reply", level=LogLevel.DEBUG)
-        if step.observations and step.code_action is not None:
+        if self.is_logging and step.observations and step.code_action is not None:
             self._logger.log(Styled(step.observations))
         if step.error is not None:
             self._logger.log_error(str(step.error))
@@ -166,8 +172,9 @@ class Scribe:
     def _on_step_started(self, event: dict[str, Any]) -> None:
         self._desk.step_number, self.step_started = event["step"], event["time"]
         self._is_prompted = self._had_calls = self._code_has_threads = False
-        titles = {"plan": "Plan", "conclusion": "Out of steps"}
-        self._logger.log_rule(titles.get(event["purpose"], f"Step {event['step']}"))
+        if self.is_logging:
+            titles = {"plan": "Plan", "conclusion": "Out of steps"}
+            self._logger.log_rule(titles.get(event["purpose"], f"Step {event['step']}"))
 
     def _on_prompted(self, event: dict[str, Any]) -> None:
         if event["kept"] < len(self._prompt):
@@ -189,7 +196,8 @@ class Scribe:
     def _on_code(self, event: dict[str, Any]) -> list[Any]:
         # One of its threads would hold up the others' calls if its own ran on the caller's thread.
         self._code_has_threads = "thread" in event["code"].lower()
-        self._logger.log_code("Running this code:", event["code"])
+        if self.is_logging:
+            self._logger.log_code("Running this code:", event["code"])
         return [ToolCall(CODE_TOOL, event["code"], f"call_{len(self._desk.memory.steps)}")]
 
     def _on_tool_called(self, event: dict[str, Any]) -> list[Any]:

@@ -34,6 +34,7 @@ class ToolCall:
         return f"{self.name}({truncate_content(str(self.arguments), 2000)})"
 
     def dict(self) -> Fields:
+        """The call as plain data, in OpenAI's form."""
         function = {"name": self.name, "arguments": make_json_serializable(self.arguments)}
         return {"id": self.id, "type": "function", "function": function}
 
@@ -58,6 +59,7 @@ class MemoryStep:
         return state
 
     def dict(self) -> Fields:
+        """The step as plain data."""
         return get_dict_from_nested_dataclasses(self)
 
     def to_messages(self, summary_mode: bool = False) -> list[ChatMessage]:

@@ -10,6 +10,7 @@ from ._agent import MultiStepAgent
 from ._blueprint import overrides
 from ._desk import Desk, desk_of
 from ._errors import AgentToolExecutionError
+from ._host_files import ModelCall
 from ._media import is_image
 from ._prompts import PromptTemplates
 from ._results import ToolOutput
@@ -45,6 +46,7 @@ class ToolCallingAgent(MultiStepAgent):
 
     @property
     def tools_and_managed_agents(self) -> list[Any]:
+        """Everything that the model can call."""
         return [*self.tools.values(), *self.managed_agents.values()]
 
     def process_tool_calls(self, chat_message: ChatMessage, memory_step: ActionStep) -> Iterator[ToolCall | ToolOutput]:
@@ -68,9 +70,10 @@ class ToolCallingAgent(MultiStepAgent):
         if tool_name not in known:
             raise AgentToolExecutionError(f"There is no tool {tool_name!r}. The tools are: {', '.join(known)}.")
         try:
-            if isinstance(arguments, dict):
-                return _scope.resolve(known[tool_name](**_named_in(self.state, arguments)))
-            return _scope.resolve(known[tool_name](arguments))
+            with ModelCall(desk_of(self).values, arguments):
+                if isinstance(arguments, dict):
+                    return _scope.resolve(known[tool_name](**_named_in(self.state, arguments)))
+                return _scope.resolve(known[tool_name](arguments))
         except Exception as error:
             raise AgentToolExecutionError(f"{tool_name} failed: {type(error).__name__}: {error}") from error
 

@@ -13,6 +13,10 @@ from .tools import Tool
 
 #: The tool through which code reaches the methods that a host object exposes.
 METHOD_TOOL = "_call_method"
+_MEDIA = ("image", "audio")
+
+#: The result and None, or None and the name and message of the exception, which the model is told.
+Outcome = tuple[Any, tuple[str, str] | None]
 
 
 class Toolbox:
@@ -23,6 +27,7 @@ class Toolbox:
         self.values = values
         #: Takes every call, for an agent that overrides how tools are called.
         self.execute: Callable[[str, Any], Any] | None = None
+        self._quick: dict[str, bool] = {}
         self.keeps_results = False
         self._results: dict[str, list[Any]] = {}
         #: For code in this process, where to leave each exception so that the code can catch that very one.
@@ -32,8 +37,7 @@ class Toolbox:
         tool = self.tools.get(name)
         return _scope.is_async(getattr(tool, "forward", tool))
 
-    async def call(self, name: str, arguments: Any) -> tuple[Any, tuple[str, str] | None]:
-        """The result and None, or None and the name and message of the exception, which the model is told."""
+    async def call(self, name: str, arguments: Any) -> Outcome:
         try:
             loaded = await _scope.convert(self.values.load_arguments, arguments)
             with ModelCall(self.values, loaded) as call:
@@ -41,10 +45,31 @@ class Toolbox:
             call.note_result(result)
             return await _scope.convert(lambda each: self.dump(name, each), result), None
         except Exception as error:
-            failure = failure_of(error)
-            if self.raised is not None:
-                self.raised[failure] = error
-            return None, failure
+            return None, self._failure(error)
+
+    def is_quick(self, name: str) -> bool:
+        """Whether `call_quickly` does for this tool all that `call` would."""
+        if name not in self._quick:
+            is_media = getattr(self.tools.get(name), "output_type", None) in _MEDIA
+            is_direct = type(self) is Toolbox and self.execute is None and name in self.tools
+            self._quick[name] = is_direct and not is_media and not self.is_async(name)
+        return self._quick[name]
+
+    def call_quickly(self, name: str, arguments: Any) -> Outcome:
+        try:
+            loaded = self.values.load_arguments(arguments)
+            with ModelCall(self.values, loaded) as call:
+                result = _scope.resolve(self.tools[name](**loaded))
+            call.note_result(result)
+            return self.dump(name, result), None
+        except Exception as error:
+            return None, self._failure(error)
+
+    def _failure(self, error: Exception) -> tuple[str, str]:
+        failure = failure_of(error)
+        if self.raised is not None:
+            self.raised[failure] = error
+        return failure
 
     def dump(self, name: str, result: Any) -> Any:
         encoded = self.values.dump(result)
@@ -70,7 +95,7 @@ class Toolbox:
             result = await _scope.call(tool.forward, **arguments)
         else:
             result = await _scope.call(tool, **arguments)
-        if result is not None and getattr(tool, "output_type", None) in ("image", "audio"):
+        if result is not None and getattr(tool, "output_type", None) in _MEDIA:
             return handle_agent_output_types(result, tool.output_type)
         return result
 

@@ -44,6 +44,8 @@ struct Turn {
     edits: Option<Edits>,
     hooks: Wanted,
     hears: Hears,
+    /// Whether anybody sees the steps' events as they come.
+    is_watched: bool,
     trace_parent: Option<String>,
 }
 
@@ -77,7 +79,7 @@ fn task(assignment: &Bound<'_, PyAny>, variables: Vec<(String, Crossing)>) -> Py
     Ok(max_steps.into_iter().fold(task, Task::max_steps))
 }
 
-fn listener(port: Port, hears: Hears) -> Listener {
+fn listener(port: Port, hears: Hears, is_watched: bool) -> Listener {
     // The first event is the agent's own, and tells them from those of the agents that it manages.
     let own_parent = OnceLock::new();
     Arc::new(move |event: &Event| {
@@ -92,7 +94,18 @@ fn listener(port: Port, hears: Hears) -> Listener {
             _ => false,
         };
         if *own_parent.get_or_init(|| event.parent.clone()) == event.parent && is_wanted {
-            port.tell("event", Plain(event.clone()));
+            match event.kind {
+                StepStarted { .. }
+                | Prompted { .. }
+                | Code { .. }
+                | ToolCalled { .. }
+                | ToolReturned { .. }
+                    if !is_watched =>
+                {
+                    port.tell_later("event", Plain(event.clone()))
+                }
+                _ => port.tell("event", Plain(event.clone())),
+            }
         }
     })
 }
@@ -111,7 +124,7 @@ impl Conversation {
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
     {
-        let Turn { run_id, edits, hooks: wanted, hears, trace_parent } = json::from_py(turn)?;
+        let Turn { run_id, edits, hooks: wanted, hears, is_watched, trace_parent } = json::from_py(turn)?;
         let served = lock(&self.served).take();
         let cancel = served.as_ref().map_or_else(Cancel::new, |served| served.cancel.clone());
         let (port, shown) = (agent.port.clone(), self.shown.clone());
@@ -123,7 +136,7 @@ impl Conversation {
             lock(&shown).apply(edits.unwrap_or_default(), conversation.memory_mut());
             lock(&shown).rewind(conversation.memory().steps().len());
             run_id.into_iter().for_each(|id| conversation.set_id(id));
-            let mut listeners = vec![listener(port.clone(), hears)];
+            let mut listeners = vec![listener(port.clone(), hears, is_watched)];
             match served {
                 Some(served) => {
                     served.attach(&mut conversation, agent);

@@ -13,7 +13,7 @@ use crate::job::Job;
 use crate::json;
 use crate::port::{DETOUR, Port};
 use crate::runtime::lock;
-use crate::steps::{self, Edits, Shown};
+use crate::steps::{self, Edits, Shown, Update};
 use crate::value::Crossing;
 
 /// The hooks that Python has work for.
@@ -34,11 +34,13 @@ pub struct PythonHooks {
 
 impl PythonHooks {
     /// Brings Python's memory up to date before its code looks at it.
-    fn show(&self, kind: &'static str, memory: &Memory) {
-        let update = lock(&self.shown).update(memory);
-        if !update.1.is_empty() || update.2.is_some() {
-            self.port.tell(kind, update);
-        }
+    fn show(&self, memory: &Memory) {
+        self.unseen(memory).into_iter().for_each(|update| self.port.tell("steps", update));
+    }
+
+    fn unseen(&self, memory: &Memory) -> Option<Update> {
+        Some(lock(&self.shown).update(memory))
+            .filter(|(_, steps, prompt)| !steps.is_empty() || prompt.is_some())
     }
 }
 
@@ -86,7 +88,7 @@ fn read_step(answer: &Bound<'_, PyAny>) -> PyResult<ActionStep> {
 impl Hooks for PythonHooks {
     fn take_step<'a>(&'a self, mut stepper: Stepper<'a>) -> BoxFuture<'a, Result<Option<ActionStep>>> {
         Box::pin(async move {
-            self.show("steps", stepper.memory());
+            self.show(stepper.memory());
             if !self.wanted.take_step {
                 return Ok(None);
             }
@@ -111,7 +113,7 @@ impl Hooks for PythonHooks {
 
     fn history<'a>(&'a self, memory: &'a Memory) -> BoxFuture<'a, Result<Option<Vec<Arc<Message>>>>> {
         Box::pin(async move {
-            self.show("steps", memory);
+            self.show(memory);
             if self.wanted.history { self.port.ask("history", (), json::from_py).await } else { Ok(None) }
         })
     }
@@ -127,19 +129,19 @@ impl Hooks for PythonHooks {
             if !self.wanted.check {
                 return Ok(None);
             }
-            self.show("steps", memory);
+            self.show(memory);
             self.port.ask("check", Crossing(answer.clone()), json::from_py).await
         })
     }
 
     fn review<'a>(&'a self, memory: &'a mut Memory) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            self.show("finishing", memory);
+            self.unseen(memory).into_iter().for_each(|update| self.port.tell_later("finishing", update));
             if self.wanted.callbacks {
                 self.port.ask("callbacks", (), |_| Ok(())).await?;
             }
             // Whoever streams the run may edit memory too, so the edits are asked for after the step is handed out.
-            self.port.tell("finished", ());
+            self.port.tell_later("finished", ());
             let edits = self.port.ask("edits", (), Edits::read).await?;
             lock(&self.shown).apply(edits, memory);
             Ok(())

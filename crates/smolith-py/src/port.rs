@@ -110,6 +110,15 @@ impl Port {
         self.or_detour().post(kind, payload(data));
     }
 
+    /// Sends news that can wait for the next letter. Waking an event loop costs more than what it then does.
+    pub fn tell_later(&self, kind: &'static str, data: impl for<'py> IntoPyObject<'py> + Send + 'static) {
+        lock(&self.or_detour().0.state).letters.push_back(Letter {
+            kind,
+            ticket: None,
+            payload: payload(data),
+        });
+    }
+
     fn or_detour(&self) -> Self {
         DETOUR.try_with(Self::clone).unwrap_or_else(|_| self.clone())
     }

@@ -1,6 +1,7 @@
 //! The loop's prompts and parsers, for the Python functions that expose them.
 
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use smolith::ToolSpec;
 use smolith_core::prompts::{self, Templates};
 use smolith_core::reply;
@@ -37,7 +38,13 @@ fn find_code(text: &str, open: &str, close: &str) -> Option<String> {
     reply::find_code(text, (open, close)).map(|found| found.code)
 }
 
+#[pyfunction]
+fn says_context_is_full(error: &Bound<'_, PyString>) -> bool {
+    smolith::models::says_context_is_full(&error.to_string_lossy())
+}
+
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(says_context_is_full, module)?)?;
     module.add_function(wrap_pyfunction!(check_arguments, module)?)?;
     module.add_function(wrap_pyfunction!(default_templates, module)?)?;
     module.add_function(wrap_pyfunction!(tool_prompt, module)?)?;

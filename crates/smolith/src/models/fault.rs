@@ -228,6 +228,11 @@ const NOT_FOUND: &[&str] = &[
     "model identifier is invalid",
 ];
 
+/// Whether a provider's error says that the prompt is too long.
+pub fn says_context_is_full(error: &str) -> bool {
+    classify(None, &error.to_lowercase()) == Cause::ContextFull
+}
+
 fn classify(status: Option<u16>, words: &str) -> Cause {
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| words.contains(phrase));
     // Google uses OpenAI's sentence for its limits per minute too, but then says when to retry.

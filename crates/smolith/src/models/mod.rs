@@ -25,6 +25,8 @@ mod transport;
 pub use api::ApiModel;
 pub use builder::ApiModelBuilder;
 pub use fallback::Fallback;
+#[doc(hidden)]
+pub use fault::says_context_is_full;
 pub use providers::from_environment;
 #[doc(hidden)]
 pub use providers::is_provider;
