@@ -4,7 +4,6 @@ The run is the drills' code agent: 6 steps in 2 sandboxes, with 8 tool calls. It
 """
 
 import argparse
-import contextlib
 import os
 import sys
 import tempfile
@@ -12,6 +11,7 @@ import time
 from pathlib import Path
 
 import psutil
+from usage import tree_mib, tree_seconds
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "scripts"))
 
@@ -23,48 +23,31 @@ AT_ONCE = 8
 TABLES = " + ".join(f"pg_total_relation_size('smolith_{table}')" for table in ("runs", "entries", "events"))
 
 
-def total(process, measure):
-    """Over the process and its descendants."""
-    amount = 0
-    for each in [process, *process.children(recursive=True)]:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            amount += measure(each)
-    return amount
-
-
-def seconds(process):
-    return total(process, lambda each: sum(each.cpu_times()[:4]))
-
-
-def megabytes(process):
-    return total(process, lambda each: each.memory_full_info().pss) / 2**20
-
-
 def measure(runs, folder, database, cluster, parts):
     def submit(jobs):
         return [cluster.submit("coder", f"Do job {job}.") for job in jobs]
 
     submit([0])[0].result()
-    idle = megabytes(parts["worker"])
+    idle = tree_mib(parts["worker"])
     holds = {job: folder / f"hold-{job}" for job in range(1, AT_ONCE + 1)}
     for hold in holds.values():
         hold.touch()
     held = submit(holds)
     servers.until(lambda: sum(line[2] == "coder-1" for line in payments.read_log(folder)) > AT_ONCE, "the runs")
     print(
-        f"worker: {idle:.0f} MB idle, and {(megabytes(parts['worker']) - idle) / AT_ONCE:.1f} MB for each run under way"
+        f"worker: {idle:.0f} MB idle, and {(tree_mib(parts['worker']) - idle) / AT_ONCE:.1f} MB for each run under way"
     )
     for hold, run in zip(holds.values(), held, strict=True):
         hold.unlink()
         run.result()
 
     stored = int(database.tell(f"sql postgres SELECT {TABLES}"))
-    used, began = {name: seconds(process) for name, process in parts.items()}, time.monotonic()
+    used, began = {name: tree_seconds(process) for name, process in parts.items()}, time.monotonic()
     for run in submit(range(100, 100 + runs)):
         assert run.result().state == "success"
     print(f"{runs / (time.monotonic() - began):.1f} runs a second, at a load of {os.getloadavg()[0]:.0f}")
     for name, process in parts.items():
-        print(f"{name}: {(seconds(process) - used[name]) / runs * 1000:.0f} ms of processor time for each run")
+        print(f"{name}: {(tree_seconds(process) - used[name]) / runs * 1000:.0f} ms of processor time for each run")
     print(
         f"journal: {(int(database.tell(f'sql postgres SELECT {TABLES}')) - stored) / runs / 1000:.0f} kB for each run"
     )

@@ -1,6 +1,5 @@
 """Measures smolith beside its peers, in one run and against one loopback server. `bench/run` sets this up."""
 
-import contextlib
 import json
 import os
 import statistics
@@ -13,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
+from usage import tree_mib
 
 HERE = Path(__file__).resolve().parent
 COMMAND = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parent / "target")) / "release" / "smolith"
@@ -101,12 +101,11 @@ class Bench:
 
 def peak_mib(command: list[str]) -> float:
     """The largest proportional set size of a program together with its sandboxes."""
-    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0
+    process, peak = psutil.Popen(command, stdout=subprocess.DEVNULL), 0.0
     while process.poll() is None:
-        with contextlib.suppress(psutil.Error):
-            peak = max(peak, sum(part.memory_full_info().pss for part in [process, *process.children(recursive=True)]))
+        peak = max(peak, tree_mib(process))
         time.sleep(0.05)
-    return peak / 2**20
+    return peak
 
 
 def report(measure: Callable[[], Rows]) -> None:

@@ -17,9 +17,9 @@ from typing import Any
 
 import peers
 import psutil
+from usage import tree_mib
 
 Figures = dict[str, float]
-MIB = 2**20
 WORK = """
 def collatz(n):
     steps = 0
@@ -39,15 +39,6 @@ def timed(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
-
-
-def tree_mib() -> float:
-    """The proportional set size of this process and all below it, so that sandboxes count."""
-    total = 0
-    for process in [psutil.Process(), *psutil.Process().children(recursive=True)]:
-        with contextlib.suppress(psutil.Error):
-            total += process.memory_full_info().pss
-    return total / MIB
 
 
 def steps(name: str, url: str, count: str, journal: str = "") -> Figures:
@@ -137,8 +128,8 @@ def sandboxes(name: str) -> Figures:
             sessions[-1]("1 + 1")
 
         one_more()
-        before, times = tree_mib(), [timed(one_more) for _ in range(100)]
-        return {"ms": statistics.median(times) * 1e3, "MiB": (tree_mib() - before) / 100}
+        before, times = tree_mib(psutil.Process()), [timed(one_more) for _ in range(100)]
+        return {"ms": statistics.median(times) * 1e3, "MiB": (tree_mib(psutil.Process()) - before) / 100}
 
 
 def tool_call(name: str) -> Figures:
