@@ -110,4 +110,7 @@ class Toolbox:
 def failure_of(error: Exception) -> tuple[str, str]:
     """The name of the nearest built-in class, by which code can catch the exception, and what the model is told."""
     kind = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
+    if type(error) is KeyError and len(error.args) == 1:
+        # Its text quotes the key, and the code's own KeyError would quote that again.
+        return "KeyError", str(error.args[0])
     return kind.__name__, str(error) if kind is type(error) else f"{type(error).__name__}: {error}"

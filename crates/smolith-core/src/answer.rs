@@ -39,12 +39,26 @@ pub fn conclusion(
 
 /// A model that is used to code wraps even its last word in it. No code runs now, but a literal can be read.
 fn literal_in_code(said: &str, settings: &Settings) -> Option<Value> {
-    let code = find_code(said, (&settings.code_tags.0, &settings.code_tags.1))?.code;
-    let argument =
-        code.strip_prefix("final_answer(").and_then(|rest| rest.strip_suffix(')')).unwrap_or(&code);
-    let quoted = argument.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+    let found = find_code(said, (&settings.code_tags.0, &settings.code_tags.1))?;
+    let code = without_opening_comments(&found.code);
+    let argument = code.strip_prefix("final_answer(").and_then(|rest| rest.strip_suffix(')')).unwrap_or(code);
+    let is_bare_word = found.thought.is_empty() && argument == code && code.chars().all(char::is_alphabetic);
+    literal(argument).or_else(|| is_bare_word.then(|| code.into()))
+}
+
+/// The value that `code` spells out, if it does nothing else.
+pub fn literal(code: &str) -> Option<Value> {
+    let code = without_opening_comments(code);
+    let quoted = code.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
     let quoted = quoted.filter(|text| !text.contains(['\'', '\\'])).map(Json::from);
-    quoted.or_else(|| serde_json::from_str(argument).ok()).map(Value::from)
+    quoted.or_else(|| serde_json::from_str(code).ok()).map(Value::from)
+}
+
+fn without_opening_comments(mut code: &str) -> &str {
+    while let Some((_, rest)) = code.strip_prefix('#').and_then(|comment| comment.split_once('\n')) {
+        code = rest.trim_start();
+    }
+    code
 }
 
 /// `answer` if it fits `schema`, or else the reason. JSON text that fits counts as what it spells.

@@ -149,7 +149,13 @@ pub fn calls(step: &mut ActionStep, results: Vec<Result<Value, ToolError>>, sett
 }
 
 /// Records what the step's code did.
-pub fn code(step: &mut ActionStep, outcome: CodeOutcome, settings: &Settings, memory: &mut Memory) {
+pub fn code(
+    step: &mut ActionStep,
+    outcome: CodeOutcome,
+    task: &str,
+    settings: &Settings,
+    memory: &mut Memory,
+) {
     let limit = settings.observation_limit();
     let mut told = Vec::new();
     if !outcome.printed.trim().is_empty() {
@@ -160,7 +166,7 @@ pub fn code(step: &mut ActionStep, outcome: CodeOutcome, settings: &Settings, me
         told.push(within(&prompts::show(value), limit / 2, "_"));
         step.media.extend(value.media());
         if outcome.printed.is_empty() {
-            told.push(prompts::GO_ON.to_owned());
+            told.push(prompts::go_on(task));
         }
     }
     if told.is_empty() && outcome.error.is_none() && !outcome.is_final {

@@ -1,7 +1,7 @@
 //! Noticing the ruts that a model falls into. With the same prompt it would only do the same again.
 
 use crate::memory::{ActionStep, Memory, MistakeKind, Step};
-use crate::prompts;
+use crate::{answer, prompts};
 
 /// Says so if `step` did just what the one before did, to the same effect.
 pub fn point_out_repetition(step: &mut ActionStep, memory: &Memory) {
@@ -39,7 +39,7 @@ pub fn is_accidental_none(step: &ActionStep, memory: &Memory) -> bool {
 /// Whether the code only spells out the value that the step before computed, which is a small model's way to answer.
 pub fn echoes_last_value(step: &ActionStep, memory: &Memory) -> bool {
     let (Some(before), Some(code)) = (action_before(memory), &step.code) else { return false };
-    let is_literal = code.parse::<f64>().is_ok_and(f64::is_finite);
+    let is_literal = answer::literal(code).is_some();
     let is_same_value = step.output.is_some() && step.output == before.output;
     is_literal && is_same_value && before.error.is_none() && before.code != step.code
 }

@@ -118,8 +118,8 @@ class Channel:
         except MemoryError:
             # The rest of the frame is unread, so the stream is lost. The host knows this status.
             os._exit(12)
-        except (OSError, EOFError, StopIteration, ValueError, _struct.error):
-            os._exit(0)  # The host hung up.
+        except Exception:
+            os._exit(0)  # The host hung up, perhaps within a frame.
 
     def _take(self, size: int) -> bytearray:
         data = bytearray(size)

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from .channel import Channel
     from .output import Output
 
+# As an answer, these would arrive as `<generator object …>`.
+_LAZY = (type(each for each in ""), map, filter, zip)
+
 
 class ToolError(Exception):
     __module__ = "builtins"
@@ -68,6 +71,8 @@ class Tools:
             [answer] = *args, *kwargs.values()
         else:
             raise TypeError("final_answer() takes exactly one argument: the answer")
+        if isinstance(answer, _LAZY):
+            answer = list(answer)
         self.answer = values.encode(answer)
         raise FinalAnswer(answer)
 

@@ -66,6 +66,12 @@ async fn after_a_run_of_quick_calls_slow_large_and_parallel_ones_still_work() {
 }
 
 #[tokio::test]
+async fn a_generator_given_as_the_answer_arrives_as_its_items() {
+    let outcome = Sandbox::local().await.run("final_answer(n * n for n in (2, 3))").await;
+    assert_eq!(outcome.value, Some(json!([4, 9]).into()));
+}
+
+#[tokio::test]
 async fn the_answer_cannot_be_swallowed_or_lost() {
     let mut sandbox = Sandbox::local().await;
     for code in [

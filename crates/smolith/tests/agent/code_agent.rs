@@ -220,3 +220,19 @@ async fn mistakes_in_the_setup_are_named() {
     let missing = agent().build().unwrap().run(Task::new("Go.").file("no-such.csv")).await.unwrap_err();
     assert_has(&missing.to_string(), "cannot read no-such.csv");
 }
+
+#[tokio::test]
+async fn a_bare_value_brings_back_the_task_and_spelling_it_out_answers() {
+    let model = Script::of([code("'ab'.upper()"), code("# So the answer is:\n'AB'")]);
+    let outcome = Agent::code(model.clone()).build().unwrap().run("Shout ab.").await.unwrap();
+    assert_has(&model.told(1), "AB\nThe task was: Shout ab.");
+    assert_eq!(outcome.answer().to_json(), "AB");
+}
+
+#[tokio::test]
+async fn a_best_effort_is_taken_out_of_its_code_block() {
+    for (last_word, answer) in [("# A guess.\nfinal_answer(7)", json!(7)), ("Oslo", json!("Oslo"))] {
+        let agent = Agent::code(Script::of([code("x = 1"), code(last_word)])).max_steps(1).build().unwrap();
+        assert_eq!(agent.run("Go.").await.unwrap().answer().to_json(), answer);
+    }
+}
