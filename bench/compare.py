@@ -62,10 +62,12 @@ class Bench:
         yield "the bytes alone", self.probe("sending", self.url(name, 2_000), 2_000)
 
     def journal(self) -> Rows:
-        """200 steps, without and with a journal"""
+        """200 steps, without and with a journal. A tool that is safe to repeat needs no wait for the disk"""
         for name in ["smolith:code", "smolith:calls"]:
             yield name, self.probe("steps", name, self.url(name, 200), 200)
-            yield f"{name}, journal", self.probe("steps", name, self.url(name, 200), 200, f"{self.scratch}/runs.db")
+            steps = ("steps", name, self.url(name, 200), 200, f"{self.scratch}/runs.db")
+            yield "  journal", self.probe(*steps)
+            yield "  and a safe tool", self.probe(*steps, "safe")
 
     def many(self) -> Rows:
         """500 agents at once: 5 steps, 200 ms of model latency"""

@@ -27,7 +27,7 @@ async def async_tick() -> str:
 async_tick.__name__ = "tick"
 
 
-def factory(name: str, url: str, concurrent: bool = False, **options: Any) -> Callable[[], Any]:
+def factory(name: str, url: str, concurrent: bool = False, is_safe: bool = False, **options: Any) -> Callable[[], Any]:
     """A function that makes an agent and runs it. If `concurrent`, it returns an awaitable where the framework can."""
     package, _, kind = name.partition(":")
     function = async_tick if concurrent and package != "smolagents" else tick
@@ -50,6 +50,7 @@ def factory(name: str, url: str, concurrent: bool = False, **options: Any) -> Ca
 
     library = __import__(package)
     model, tool = library.OpenAIModel("m", api_base=url, api_key="none"), library.tool(function)
+    tool.safe_to_repeat = is_safe
     build = library.CodeAgent if kind == "code" else library.ToolCallingAgent
     method = "arun" if concurrent and package == "smolith" else "run"
     return lambda: getattr(build([tool], model, max_steps=MAX_STEPS, verbosity_level=-1, **options), method)(TASK)

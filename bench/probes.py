@@ -41,8 +41,8 @@ def timed(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def steps(name: str, url: str, count: str, journal: str = "") -> Figures:
-    options = {"journal": journal} if journal else {}
+def steps(name: str, url: str, count: str, journal: str = "", safe: str = "") -> Figures:
+    options: dict[str, Any] = {"journal": journal, "is_safe": bool(safe)} if journal else {}
     peers.factory(name, url.replace(f"/{count}/", "/2/"), **options)()
     run = peers.factory(name, url, **options)
     repeats = 5 if name.startswith("smolith") and int(count) <= 200 else 1
