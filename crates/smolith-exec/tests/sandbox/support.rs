@@ -1,5 +1,6 @@
 //! A session with a host that records what it is told.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -132,7 +133,8 @@ impl Sandbox {
 /// Says that a test is skipped, which CI does not accept.
 pub fn skip<T>(why: &str) -> Option<T> {
     assert!(std::env::var_os("SMOLITH_NO_SKIP").is_none(), "cannot skip: {why}");
-    eprintln!("skipped: {why}");
+    // The test runner would swallow `eprintln!`.
+    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
     None
 }
 

@@ -1,5 +1,6 @@
 //! Images, sound and video reach the model in its own form, or a note does.
 
+use std::io::Write;
 use std::process::Command;
 
 use smolith::Media;
@@ -24,7 +25,8 @@ fn generated(source: &str, name: &str) -> Option<Vec<u8>> {
     if Command::new("ffmpeg").args(["-v", "error", "-f", "lavfi", "-i", source]).arg(&path).status().is_err()
     {
         assert!(std::env::var_os("SMOLITH_NO_SKIP").is_none(), "ffmpeg is missing");
-        eprintln!("skipped: ffmpeg is missing");
+        // The test runner would swallow `eprintln!`.
+        writeln!(std::io::stderr(), "skipped: ffmpeg is missing").unwrap();
         return None;
     }
     Some(std::fs::read(path).unwrap())
