@@ -43,7 +43,8 @@ async fn servers_start_from_a_file_saved_on_windows() {
     if !std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|folder| folder.join(SERVER).exists()) {
         assert_ne!(std::env::var("SMOLITH_NO_SKIP").as_deref(), Ok("1"), "{SERVER} is not installed");
         // The test runner would swallow `eprintln!`.
-        return writeln!(std::io::stderr(), "skipped: {SERVER} is not installed").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: {SERVER} is not installed");
+        return;
     }
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("mcp.json");

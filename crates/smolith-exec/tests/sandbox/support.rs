@@ -134,7 +134,7 @@ impl Sandbox {
 pub fn skip<T>(why: &str) -> Option<T> {
     assert!(std::env::var_os("SMOLITH_NO_SKIP").is_none(), "cannot skip: {why}");
     // The test runner would swallow `eprintln!`.
-    writeln!(std::io::stderr(), "skipped: {why}").unwrap();
+    let _ = writeln!(std::io::stderr(), "skipped: {why}");
     None
 }
 

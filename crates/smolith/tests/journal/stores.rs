@@ -72,7 +72,7 @@ impl Server {
             assert_eq!(script.wait().unwrap().code(), Some(77), "PostgreSQL did not start");
             assert!(std::env::var_os("SMOLITH_NO_SKIP").is_none(), "PostgreSQL is not installed");
             // The test runner would swallow `eprintln!`.
-            writeln!(std::io::stderr(), "skipped: PostgreSQL is not installed").unwrap();
+            let _ = writeln!(std::io::stderr(), "skipped: PostgreSQL is not installed");
             return None;
         };
         Some(Self { script: script.into(), port, folder: folder.into() })

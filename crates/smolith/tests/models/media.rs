@@ -26,7 +26,7 @@ fn generated(source: &str, name: &str) -> Option<Vec<u8>> {
     {
         assert!(std::env::var_os("SMOLITH_NO_SKIP").is_none(), "ffmpeg is missing");
         // The test runner would swallow `eprintln!`.
-        writeln!(std::io::stderr(), "skipped: ffmpeg is missing").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: ffmpeg is missing");
         return None;
     }
     Some(std::fs::read(path).unwrap())
