@@ -149,13 +149,7 @@ pub fn calls(step: &mut ActionStep, results: Vec<Result<Value, ToolError>>, sett
 }
 
 /// Records what the step's code did.
-pub fn code(
-    step: &mut ActionStep,
-    outcome: CodeOutcome,
-    task: &str,
-    settings: &Settings,
-    memory: &mut Memory,
-) {
+pub fn code(step: &mut ActionStep, outcome: CodeOutcome, settings: &Settings, memory: &mut Memory) {
     let limit = settings.observation_limit();
     let mut told = Vec::new();
     if !outcome.printed.trim().is_empty() {
@@ -166,7 +160,7 @@ pub fn code(
         told.push(within(&prompts::show(value), limit / 2, "_"));
         step.media.extend(value.media());
         if outcome.printed.is_empty() {
-            told.push(prompts::go_on(task));
+            told.push(prompts::GO_ON.to_owned());
         }
     }
     if told.is_empty() && outcome.error.is_none() && !outcome.is_final {

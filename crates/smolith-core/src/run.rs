@@ -147,7 +147,7 @@ impl Run {
             Given::ContextFull => return Err(Error::new(ErrorKind::ContextFull, prompts::CANNOT_SHRINK)),
             Given::Reply(reply) => self.read(reply, memory),
             Given::Outcome(outcome) => {
-                observe::code(&mut self.step, outcome, &self.prompter.task, &self.settings, memory);
+                observe::code(&mut self.step, outcome, &self.settings, memory);
                 self.settle(memory)
             }
             Given::Results(results) => {

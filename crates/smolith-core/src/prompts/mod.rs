@@ -30,7 +30,7 @@ pub(crate) const ANSWER_ALONE: &str =
 pub(crate) const ANSWER_MISSING: &str = "final_answer needs the argument `answer`.";
 pub(crate) const NOTHING_PRINTED: &str =
     "The code ran and printed nothing. If you have the answer, pass it to final_answer.";
-const SHORT_TASK: usize = 300;
+pub(crate) const GO_ON: &str = "Go on from this value. When you have the answer, pass it to final_answer.";
 pub(crate) const SAME_CODE: &str = "This same code failed before. Solve the task in a different way.";
 pub(crate) const SAME_STEP: &str = "You did this same step before. Use its result for the next part of the task, or pass the answer to final_answer.";
 pub(crate) const ANSWER_IS_NONE: &str =
@@ -40,14 +40,6 @@ pub(crate) const INTERRUPTED: &str =
 pub(crate) const CANNOT_SHRINK: &str = "the prompt is too long for the model even with old steps compacted: \
     shorten the task, give fewer tools, lower max_context_tokens, or use a model with a longer context";
 pub const NOBODY_TO_ASK: &str = "nobody is there to approve it";
-
-/// What follows a bare value. Unless it hears the task again, a small model repeats its step on that value.
-pub(crate) fn go_on(task: &str) -> String {
-    match task.len() {
-        1..=SHORT_TASK => format!("The task was: {task}\nFinish it, and pass the answer to final_answer."),
-        _ => "Go on from this value. When you have the answer, pass it to final_answer.".to_owned(),
-    }
-}
 
 pub(crate) fn no_code(open: &str, close: &str) -> String {
     format!(

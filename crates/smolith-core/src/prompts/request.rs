@@ -23,7 +23,7 @@ const COMPACT_TO: f64 = 0.4;
 #[derive(Debug)]
 pub(crate) struct Prompter {
     settings: Arc<Settings>,
-    pub task: String,
+    task: String,
     answer_schema: Option<Json>,
     tools: Vec<Arc<ToolSpec>>,
     /// The estimated tokens of the last request, and the part of them that is not memory.

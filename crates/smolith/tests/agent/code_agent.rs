@@ -222,10 +222,10 @@ async fn mistakes_in_the_setup_are_named() {
 }
 
 #[tokio::test]
-async fn a_bare_value_brings_back_the_task_and_spelling_it_out_answers() {
+async fn spelling_out_the_last_value_answers() {
     let model = Script::of([code("'ab'.upper()"), code("# So the answer is:\n'AB'")]);
     let outcome = Agent::code(model.clone()).build().unwrap().run("Shout ab.").await.unwrap();
-    assert_has(&model.told(1), "AB\nThe task was: Shout ab.");
+    assert_has(&model.told(1), "AB\nGo on from this value.");
     assert_eq!(outcome.answer().to_json(), "AB");
 }
 
