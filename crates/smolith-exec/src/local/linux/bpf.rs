@@ -1,9 +1,11 @@
 //! Writes seccomp programs.
 //!
-//! The kernel compiles a program anew for each guest, in time that grows with its length. Allowing runs of
-//! numbers at once keeps this one short, and unlike a library's it can give each refusal its own error.
+//! For each guest the kernel compiles the program, and tries it on every call's number. A binary search over runs
+//! of numbers keeps both quick, and unlike a library's program this one can give each refusal its own error.
 
-use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_LD, BPF_RET, BPF_W, c_long};
+use std::collections::BTreeMap;
+
+use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JA, BPF_JEQ, BPF_JGE, BPF_JMP, BPF_LD, BPF_RET, BPF_W, c_long};
 
 pub(super) const ALLOW: u32 = libc::SECCOMP_RET_ALLOW;
 
@@ -33,57 +35,83 @@ pub(super) fn null(index: u32) -> [Test; 2] {
     [argument(index, &[0]), Test { offset: 20 + 8 * index, ..argument(index, &[0]) }]
 }
 
-#[derive(Default)]
-pub(super) struct Assembler(Vec<u8>);
+/// Gathers a rule for each call. The first that is given stands.
+pub(super) struct Assembler {
+    architecture: u32,
+    rules: BTreeMap<u32, Code>,
+}
 
 impl Assembler {
-    /// Refuses the calls of any other architecture, whose numbers mean other things.
     pub fn new(architecture: u32) -> Self {
-        let mut program = Self::default();
-        program.load(4);
-        program.jump(BPF_JEQ, architecture, 1, 0);
-        program.give(fail(libc::ENOSYS));
-        program.load(0);
-        program
+        Self { architecture, rules: BTreeMap::new() }
     }
 
     pub fn always(&mut self, calls: &[c_long], verdict: u32) {
-        let mut calls = calls.to_vec();
-        calls.sort_unstable();
-        calls.dedup();
-        for run in calls.chunk_by(|a, b| a + 1 == *b) {
-            if let [first, .., last] = run {
-                self.jump(BPF_JGE, *first as u32, 0, 2);
-                self.jump(BPF_JGT, *last as u32, 1, 0);
-            } else {
-                self.jump(BPF_JEQ, run[0] as u32, 0, 1);
-            }
-            self.give(verdict);
-        }
+        calls.iter().for_each(|call| self.when(*call, &[], verdict, verdict));
     }
 
     /// `call` gets `then` if it passes all `tests`, and else `otherwise`.
     pub fn when(&mut self, call: c_long, tests: &[Test], then: u32, otherwise: u32) {
-        let mut body = Self::default();
-        for test in tests {
-            body.load(test.offset);
-            if test.mask != u32::MAX {
-                body.push(BPF_ALU | BPF_AND, 0, 0, test.mask);
-            }
-            for (at, value) in test.values.iter().enumerate() {
-                body.jump(BPF_JEQ, *value, (test.values.len() - at) as u8, 0);
-            }
-            body.give(otherwise);
-        }
-        body.give(then);
-        self.jump(BPF_JEQ, call as u32, 0, (body.0.len() / 8) as u8);
-        self.0.extend(body.0);
+        self.rules.entry(call as u32).or_insert_with(|| Code::rule(tests, then, otherwise));
     }
 
-    /// Every other call, x32's among them, seems not to exist.
-    pub fn finish(mut self) -> Vec<u8> {
-        self.give(fail(libc::ENOSYS));
-        self.0
+    /// Every other call seems not to exist: x32's, and those of any other architecture, among them.
+    pub fn finish(self) -> Vec<u8> {
+        let unknown = Code::rule(&[], fail(libc::ENOSYS), 0);
+        let mut starts = BTreeMap::from([(0, &unknown)]);
+        for (call, rule) in &self.rules {
+            starts.extend([(*call, rule), (call + 1, &unknown)]);
+        }
+        let mut runs: Vec<_> = starts.into_iter().collect();
+        runs.dedup_by_key(|(_, rule)| *rule);
+
+        let mut program = Code::default();
+        program.load(4);
+        program.jump(BPF_JEQ, self.architecture, 1, 0);
+        program.0.extend(&unknown.0);
+        program.load(0);
+        program.0.extend(Code::search(&runs).0);
+        program.0
+    }
+}
+
+#[derive(Default, Clone, PartialEq)]
+struct Code(Vec<u8>);
+
+impl Code {
+    fn rule(tests: &[Test], then: u32, otherwise: u32) -> Self {
+        let mut code = Self::default();
+        for test in tests {
+            code.load(test.offset);
+            if test.mask != u32::MAX {
+                code.push(BPF_ALU | BPF_AND, 0, 0, test.mask);
+            }
+            for (at, value) in test.values.iter().enumerate() {
+                code.jump(BPF_JEQ, *value, (test.values.len() - at) as u8, 0);
+            }
+            code.give(otherwise);
+        }
+        code.give(then);
+        code
+    }
+
+    /// Finds the call's run by halving. Each run is given by its first number and its rule.
+    fn search(runs: &[(u32, &Self)]) -> Self {
+        let (below, above) = match runs {
+            [] => return Self::default(),
+            [(_, rule)] => return Self::clone(rule),
+            _ => runs.split_at(runs.len() / 2),
+        };
+        let (mut code, below) = (Self::default(), Self::search(below));
+        let length = below.0.len() / 8;
+        if let Ok(length) = u8::try_from(length) {
+            code.jump(BPF_JGE, above[0].0, length, 0);
+        } else {
+            code.jump(BPF_JGE, above[0].0, 0, 1);
+            code.jump(BPF_JA, length as u32, 0, 0);
+        }
+        code.0.extend(below.0.into_iter().chain(Self::search(above).0));
+        code
     }
 
     fn load(&mut self, offset: u32) {
@@ -102,5 +130,56 @@ impl Assembler {
         self.0.extend((code as u16).to_ne_bytes());
         self.0.extend([if_true, if_false]);
         self.0.extend(value.to_ne_bytes());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const ARCHITECTURE: u32 = 7;
+
+    /// What the kernel would answer. `data` is its `seccomp_data`, in words.
+    fn verdict(program: &[u8], data: [u32; 6]) -> u32 {
+        let (mut at, mut held) = (0, 0);
+        loop {
+            let [a, b, if_true, if_false, value @ ..]: [u8; 8] = program[at * 8..][..8].try_into().unwrap();
+            let (code, value) = (u32::from(u16::from_ne_bytes([a, b])), u32::from_ne_bytes(value));
+            let skip = |is_true| usize::from(if is_true { if_true } else { if_false });
+            at += 1;
+            match code {
+                BPF_RET => return value,
+                _ if code == BPF_LD | BPF_W | BPF_ABS => held = data[value as usize / 4],
+                _ if code == BPF_ALU | BPF_AND => held &= value,
+                _ if code == BPF_JMP | BPF_JA => at += value as usize,
+                _ if code == BPF_JMP | BPF_JEQ => at += skip(held == value),
+                _ if code == BPF_JMP | BPF_JGE => at += skip(held >= value),
+                _ => panic!("unknown instruction {code}"),
+            }
+        }
+    }
+
+    #[test]
+    fn every_call_gets_its_first_rule_in_a_program_too_long_for_short_jumps() {
+        let expected = |call: u32, flags: u32| match call % 7 {
+            _ if call >= 700 => fail(libc::ENOSYS),
+            0..=2 => ALLOW,
+            3 if flags & 6 == 2 => ALLOW,
+            3 | 4 => fail(libc::EPERM),
+            _ => fail(libc::ENOSYS),
+        };
+        let mut assembler = Assembler::new(ARCHITECTURE);
+        for first in (0..700).step_by(7) {
+            assembler.always(&[first, first + 1, first + 2], ALLOW);
+            assembler.when(first + 3, &[masked(0, 6, &[2])], ALLOW, fail(libc::EPERM));
+            assembler.always(&[first + 4, first], fail(libc::EPERM));
+        }
+        let program = assembler.finish();
+        for call in (0..800).chain([0x4000_0000, u32::MAX]) {
+            for flags in 0..8 {
+                assert_eq!(verdict(&program, [call, ARCHITECTURE, 0, 0, flags, 0]), expected(call, flags));
+            }
+            assert_eq!(verdict(&program, [call, 8, 0, 0, 0, 0]), fail(libc::ENOSYS));
+        }
     }
 }
