@@ -5,6 +5,7 @@ import datetime
 import gc
 import os
 import sqlite3
+import time
 from decimal import Decimal
 
 import numpy
@@ -179,6 +180,16 @@ def test_the_local_executor_works_alone():
         executor("1 / 0")
     state = {"a": 1}
     assert evaluate_python_code("b = a + 1\nb", state=state) == (2, False) and state["b"] == 2
+
+
+def test_a_loop_of_quick_calls_with_some_slow_ones_gets_every_result():
+    def double(number):
+        if number % 100 == 99:
+            time.sleep(0.005)
+        return 2 * number
+
+    executor = LocalPythonExecutor(additional_functions={"double": double})
+    assert executor("[double(n) for n in range(1000)]").output == list(range(0, 2000, 2))
 
 
 def test_an_agents_executor_shows_and_takes_variables():
