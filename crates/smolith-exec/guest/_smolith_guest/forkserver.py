@@ -70,6 +70,16 @@ def _watch(pid: int) -> list[int]:
         return []
 
 
+def _kill(pid: int) -> int:
+    """A guest that has only just been forked has no group of its own yet."""
+    for target in (-pid, pid):
+        try:
+            os.kill(target, _signal.SIGKILL)
+        except OSError:
+            continue
+    return pid
+
+
 def _installation() -> dict[str, object]:
     """Where this Python lives. Folders that `.pth` files add are left out: they may be the user's project."""
     standard = os.path.dirname(os.__file__)
@@ -102,7 +112,7 @@ class Server:
         if kind == _SPAWN:
             self._spawn(number, passed)
         elif kind == _REAP and number in self._guests:
-            pid = self._kill(number)
+            pid = _kill(self._guests.pop(number))
             if passed:
                 status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
                 try:
@@ -165,15 +175,6 @@ class Server:
         finally:
             os._exit(1)
 
-    def _kill(self, number: int) -> int:
-        pid = self._guests.pop(number)
-        for target in (-pid, pid):
-            try:
-                os.kill(target, _signal.SIGKILL)
-            except OSError:
-                continue
-        return pid
-
     def bury(self, how: int) -> None:
         for pid in list(self.dying):
             if os.waitpid(pid, how)[0]:
@@ -181,8 +182,8 @@ class Server:
 
     def close(self) -> None:
         if self._spare is not None:
-            self._guests[-1] = self._spare[0]
-        self.dying.update([self._kill(number) for number in list(self._guests)])
+            self.dying.add(_kill(self._spare[0]))
+        self.dying.update(map(_kill, self._guests.values()))
         self.bury(0)
         folder, start = os.path.split(self._prefix)
         for name in os.listdir(folder):
