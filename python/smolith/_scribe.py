@@ -17,12 +17,15 @@ from .monitoring import AgentLogger, LogLevel
 if TYPE_CHECKING:
     from ._run import Run
 
+_LOG_METHODS = frozenset(name for name in vars(AgentLogger) if name.startswith("log"))
+
 
 class Scribe:
     """Hears the news of one run."""
 
     def __init__(self, run: Run) -> None:
         self._run, self._desk, self._logger = run, run.desk, run.agent.logger
+        self._heeds_level = type(self._logger) is AgentLogger and vars(self._logger).keys().isdisjoint(_LOG_METHODS)
         #: The step that callbacks are given. It joins memory after them.
         self.finishing: Any = None
         #: The step that an overridden `step` filled in.
@@ -41,9 +44,8 @@ class Scribe:
 
     @property
     def is_logging(self) -> bool:
-        """Whether the lines about a step may be shown. Only the built-in logger is known to heed its level."""
-        logger = self._logger
-        return type(logger) is not AgentLogger or len(vars(logger)) > 2 or logger.level >= LogLevel.INFO
+        """Whether the lines about a step may be shown."""
+        return not self._heeds_level or self._logger.level >= LogLevel.INFO
 
     @property
     def has_parallel_calls(self) -> bool:
