@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from . import _desk, _scope
 from ._blueprint import overrides
 from ._errors import AgentError, AgentGenerationError
-from ._pump import QuickCall
 from ._requests import Requests, commission
 from ._results import ActionOutput
 from ._step_wire import to_wire
@@ -52,17 +51,6 @@ class Hooks(Requests):
             return not (self.asker.is_async or payload[1]["stream"])
         # Whoever watches the run would hear nothing until these ended.
         return not ((kind == "delegate" and run.on_event) or (kind == "take_step" and run.is_streamed))
-
-    def quick_call(self, name: str) -> QuickCall | None:
-        return self._call_quickly if self.toolbox.is_quick(name) and not self._run.scribe.has_parallel_calls else None
-
-    def _call_quickly(self, name: str, arguments: Any) -> Any:
-        tokens = _desk.active.set(self._active), commission.set(None)
-        try:
-            return self.toolbox.call_quickly(name, arguments)
-        finally:
-            _desk.active.reset(tokens[0])
-            commission.reset(tokens[1])
 
     async def serve(self, kind: str, payload: Any) -> Any:
         tokens = _desk.active.set(self._active), commission.set(None)

@@ -59,7 +59,9 @@ class ModelCall:
 
     def note_result(self, result: Any) -> None:
         """Remembers the files that the tool made. One that it merely names, as a listing does, is not the model's."""
-        for path in filter(os.path.isfile, _paths_in(result) if self._is_watched else ()):
+        if not self._is_watched:
+            return
+        for path in filter(os.path.isfile, _paths_in(result)):
             real = os.path.realpath(path)
             if real not in self._existed and os.path.getmtime(real) >= self._started:
                 for conversation in self._conversations():

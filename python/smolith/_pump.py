@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import atexit
-from collections.abc import AsyncGenerator, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Generator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native, _scope, _threads
@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     import asyncio
 
 News = tuple[str, Any]
-QuickCall = Callable[[str, Any], Any]
 
 atexit.register(_native.shut_down)
 
@@ -29,17 +28,13 @@ class HeldRequest(NamedTuple):
 class Server:
     """Answers a job's requests."""
 
-    async def serve(self, kind: str, payload: Any) -> Any:
+    def serve(self, kind: str, payload: Any) -> Awaitable[Any]:
         """The answer. Users' functions must be called through `_scope.call`."""
         raise NotImplementedError(kind)
 
     def may_block(self, kind: str, payload: Any) -> bool:
         """Whether a lone request may be served on the caller's thread, while the job stands still."""
         return True
-
-    def quick_call(self, name: str) -> QuickCall | None:
-        """A function that does what `serve` would for this tool, if it can do so with no coroutine."""
-        return None
 
     def describe(self, kind: str, error: BaseException) -> tuple[str, str]:
         """The native error, as its kind and message, for an exception from `serve`."""
@@ -129,30 +124,12 @@ class Pump:
 
     def _start_blocking(self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope, alone: bool) -> None:
         self._serving[ticket.id] = scope
-        if alone and kind == "tool" and (call := self._server.quick_call(payload[0])):
-            self._answer_quickly(call, ticket, payload, scope)
-        elif alone and self._server.may_block(kind, payload):
+        if alone and self._server.may_block(kind, payload):
             _scope.finish(self._answer(kind, ticket, payload, scope))
             if self._exit is not None:
                 raise self._exit
         else:
             _threads.in_background(lambda: _scope.finish(self._answer(kind, ticket, payload, scope)))
-
-    def _answer_quickly(self, call: QuickCall, ticket: _native.Ticket, payload: Any, scope: Scope) -> None:
-        """Code may call a tool thousands of times, and the coroutines under `_answer` cost more than the call."""
-        scope.ticket = ticket
-        token = _scope.current.set(scope)
-        try:
-            if not self._cancelled and ticket.wanted:
-                ticket.answer(call(*payload))
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:
-            if not scope.cancelled:
-                ticket.fail(self._server.describe("tool", error))
-        finally:
-            del self._serving[ticket.id]
-            _scope.current.reset(token)
 
     def _start_task(
         self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope, loop: asyncio.AbstractEventLoop

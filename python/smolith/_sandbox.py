@@ -7,13 +7,13 @@ import builtins
 import copy
 import os
 import weakref
-from collections.abc import Callable, Iterator, MutableMapping
+from collections.abc import Awaitable, Callable, Iterator, MutableMapping
 from typing import Any
 
 from . import _native, _scope
 from ._console import warn
 from ._executor import DEFAULT_MAX_LEN_OUTPUT, CodeOutput, InterpreterError, PythonExecutor
-from ._pump import Pump, QuickCall, Server
+from ._pump import Pump, Server
 from ._toolbox import Toolbox
 from ._values import Values
 from .tools._final_answer import FinalAnswerTool
@@ -143,11 +143,8 @@ class _ToolServer(Server):
     def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
 
-    async def serve(self, kind: str, payload: Any) -> Any:
-        return await self._toolbox.call(*payload)
-
-    def quick_call(self, name: str) -> QuickCall | None:
-        return self._toolbox.call_quickly if self._toolbox.is_quick(name) else None
+    def serve(self, kind: str, payload: Any) -> Awaitable[Any]:
+        return self._toolbox.call(*payload)
 
 
 class _Variables(MutableMapping[str, Any]):

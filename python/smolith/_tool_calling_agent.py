@@ -96,8 +96,8 @@ class _NamingToolbox(Toolbox):
 
     desk: Desk
 
-    async def run(self, name: str, arguments: dict[str, Any]) -> Any:
-        return await super().run(name, arguments if self.execute else _named_in(self.desk.state, arguments))
+    def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return _named_in(self.desk.state, arguments)
 
     def dump(self, name: str, result: Any) -> Any:
         encoded = super().dump(name, result)

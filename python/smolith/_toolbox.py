@@ -27,7 +27,6 @@ class Toolbox:
         self.values = values
         #: Takes every call, for an agent that overrides how tools are called.
         self.execute: Callable[[str, Any], Any] | None = None
-        self._quick: dict[str, bool] = {}
         self.keeps_results = False
         self._results: dict[str, list[Any]] = {}
         #: For code in this process, where to leave each exception so that the code can catch that very one.
@@ -38,32 +37,47 @@ class Toolbox:
         return _scope.is_async(getattr(tool, "forward", tool))
 
     async def call(self, name: str, arguments: Any) -> Outcome:
+        """Serves a request. On a loop, only an async tool does without a thread."""
+        scope = _scope.current.get()
         try:
-            loaded = await _scope.convert(self.values.load_arguments, arguments)
-            with ModelCall(self.values, loaded) as call:
-                result = await self.run(name, loaded)
-            call.note_result(result)
-            return await _scope.convert(lambda each: self.dump(name, each), result), None
+            if scope is None or not scope.on_loop:
+                return self._call_blocking(name, arguments), None
+            if self._can_await(name):
+                return await self._call_async(name, arguments), None
+            return await _scope.off_loop(lambda: self._call_blocking(name, arguments)), None
         except Exception as error:
             return None, self._failure(error)
 
-    def is_quick(self, name: str) -> bool:
-        """Whether `call_quickly` does for this tool all that `call` would."""
-        if name not in self._quick:
-            is_media = getattr(self.tools.get(name), "output_type", None) in _MEDIA
-            is_direct = type(self) is Toolbox and self.execute is None and name in self.tools
-            self._quick[name] = is_direct and not is_media and not self.is_async(name)
-        return self._quick[name]
+    def _call_blocking(self, name: str, arguments: Any) -> Any:
+        loaded = self.values.load_arguments(arguments)
+        with ModelCall(self.values, loaded) as call:
+            if name == METHOD_TOOL:
+                result = _scope.resolve(self.values.objects.call(**loaded))
+            elif self.execute is not None:
+                result = _scope.resolve(self.execute(name, loaded))
+            else:
+                tool = self.tools[name]
+                result = _typed(_scope.resolve(tool(**self.bind(loaded))), tool)
+        call.note_result(result)
+        return self.dump(name, result)
 
-    def call_quickly(self, name: str, arguments: Any) -> Outcome:
-        try:
-            loaded = self.values.load_arguments(arguments)
-            with ModelCall(self.values, loaded) as call:
-                result = _scope.resolve(self.tools[name](**loaded))
-            call.note_result(result)
-            return self.dump(name, result), None
-        except Exception as error:
-            return None, self._failure(error)
+    def _can_await(self, name: str) -> bool:
+        tool = self.tools.get(name)
+        is_usual = type(tool).__call__ is Tool.__call__ or _scope.is_async(tool)
+        return self.execute is None and is_usual and self.is_async(name)
+
+    async def _call_async(self, name: str, arguments: Any) -> Any:
+        tool, loaded = self.tools[name], await _scope.convert(self.values.load_arguments, arguments)
+        with ModelCall(self.values, loaded) as call:
+            if not getattr(tool, "is_initialized", True):
+                await _scope.call(tool._prepare)
+            result = _typed(await _scope.call(getattr(tool, "forward", tool), **self.bind(loaded)), tool)
+        call.note_result(result)
+        return await _scope.convert(lambda each: self.dump(name, each), result)
+
+    def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """What a tool gets for the arguments that the model gave."""
+        return arguments
 
     def _failure(self, error: Exception) -> tuple[str, str]:
         failure = failure_of(error)
@@ -82,29 +96,18 @@ class Toolbox:
         results = self._results.get(name)
         return results.pop(0) if results else default
 
-    async def run(self, name: str, arguments: dict[str, Any]) -> Any:
-        if name == METHOD_TOOL:
-            return await _scope.call(self.values.objects.call, **arguments)
-        if self.execute is not None:
-            return await _scope.call(self.execute, name, arguments)
-        tool = self.tools[name]
-        if type(tool).__call__ is Tool.__call__ and self.is_async(name):
-            # Awaited as it is, so that on a loop it needs no thread.
-            if not tool.is_initialized:
-                await _scope.call(tool._prepare)
-            result = await _scope.call(tool.forward, **arguments)
-        else:
-            result = await _scope.call(tool, **arguments)
-        if result is not None and getattr(tool, "output_type", None) in _MEDIA:
-            return handle_agent_output_types(result, tool.output_type)
-        return result
-
     async def needs_approval(self, name: str, arguments: Any) -> bool:
         """A rule that fails asks the user."""
         try:
             return bool(await _scope.call(self.tools[name].needs_approval, **self.values.load_arguments(arguments)))
         except Exception:
             return True
+
+
+def _typed(result: Any, tool: Any) -> Any:
+    if result is not None and getattr(tool, "output_type", None) in _MEDIA:
+        return handle_agent_output_types(result, tool.output_type)
+    return result
 
 
 def failure_of(error: Exception) -> tuple[str, str]:
