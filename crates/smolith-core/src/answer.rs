@@ -1,9 +1,10 @@
 //! Reading plans and answers out of replies.
 
 use crate::memory::{ActionStep, Mistake, MistakeKind};
+use crate::message::ToolCall;
 use crate::model::Reply;
 use crate::observe::{Route, route, saying};
-use crate::reply::{find_code, without_reasoning};
+use crate::reply::{find_calls, find_code, without_reasoning};
 use crate::schema::Schema;
 use crate::settings::Settings;
 use crate::tool::FINAL_ANSWER;
@@ -25,8 +26,10 @@ pub fn conclusion(
 ) -> Value {
     let text = reply.message.text();
     let said = without_reasoning(&text);
-    let called = reply.message.tool_calls().find(|call| call.name == FINAL_ANSWER);
-    let answer = match called.map(|call| route(call, step, settings)) {
+    let written = find_calls(said).map(|(calls, _)| calls).unwrap_or_default();
+    let written = written.into_iter().map(|(name, arguments)| ToolCall::new("", name, arguments));
+    let called = reply.message.tool_calls().cloned().chain(written).find(|call| call.name == FINAL_ANSWER);
+    let answer = match called.map(|call| route(&call, step, settings)) {
         Some(Route::Answer(answer)) => answer,
         _ => literal_in_code(said, settings).unwrap_or_else(|| said.into()),
     };

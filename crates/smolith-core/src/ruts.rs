@@ -19,6 +19,7 @@ pub fn point_out_repetition(step: &mut ActionStep, memory: &Memory) {
         (Some(error), Some(_)) if step.code.is_some() => {
             error.message = format!("{}\n{}", error.message, prompts::SAME_CODE)
         }
+        (Some(_), Some(_)) if same_results => step.observation = Some(prompts::SAME_CALL.to_owned()),
         (None, None) if same_results && before.observation == step.observation => {
             let observed = step.observation.take().map(|text| text + "\n").unwrap_or_default();
             step.observation = Some(observed + prompts::SAME_STEP);

@@ -32,6 +32,7 @@ pub(crate) const NOTHING_PRINTED: &str =
     "The code ran and printed nothing. If you have the answer, pass it to final_answer.";
 pub(crate) const GO_ON: &str = "Go on from this value. When you have the answer, pass it to final_answer.";
 pub(crate) const SAME_CODE: &str = "This same code failed before. Solve the task in a different way.";
+pub(crate) const SAME_CALL: &str = "This same call failed before. Use another tool, or other arguments.";
 pub(crate) const SAME_STEP: &str = "You did this same step before. Use its result for the next part of the task, or pass the answer to final_answer.";
 pub(crate) const ANSWER_IS_NONE: &str =
     "it is None, so a function probably printed its result instead of returning it";

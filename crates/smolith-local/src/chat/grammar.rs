@@ -13,13 +13,17 @@ use smolith_core::model::{Expect, OnProgress, Progress, Request};
 use smolith_core::tool::ToolSpec;
 use smolith_core::{Error, ErrorKind, Json, Result};
 
-use super::Vocabulary;
 use super::calls::Style;
+use super::{Vocabulary, rut};
 
 const FENCE: &str = "```";
 /// The bytes after which a thought ends with its sentence, and after which it ends anyhow.
 const LONG_THOUGHT: usize = 400;
 const LONGEST_THOUGHT: usize = 800;
+/// After a history of calls, a small model that is asked for words would write another call, or its result.
+const WORDS: &str = r"start: WORDS
+WORDS: /[^<\s](?s:.*)/ & ~/(?s:.*)<tool_(?s:.*)/
+";
 
 /// Compiles grammars for one model.
 pub struct Grammars {
@@ -45,12 +49,17 @@ impl Grammars {
 
     /// What steers the reply to `request`, unless any reply will do.
     pub fn guide<'a>(&'a self, request: &'a Request, progress: OnProgress) -> Result<Option<Guide<'a>>> {
+        let is_untrained = self.style == Style::List && !request.tools.is_empty();
         let (grammar, code_tags) = match &request.expect {
             Expect::Code(open, close) if !open.is_empty() && !close.is_empty() => {
                 (code_grammar(open, close, &request.stop), Some((open.as_str(), close.as_str())))
             }
             Expect::Json(schema) => {
                 (format!("start: {}", self.json_rule(schema, "the answer", progress)), None)
+            }
+            Expect::Text if is_untrained && request.stop.is_empty() => (WORDS.to_owned(), None),
+            Expect::ToolCalls if is_untrained => {
+                (self.call_grammar(&rut::fresh_tools(request), progress), None)
             }
             Expect::ToolCalls if !request.tools.is_empty() => {
                 (self.call_grammar(&request.tools, progress), None)

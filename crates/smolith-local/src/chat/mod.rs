@@ -3,6 +3,7 @@
 mod calls;
 mod grammar;
 mod prompt;
+mod rut;
 mod transcript;
 mod vocabulary;
 

@@ -1,6 +1,6 @@
 use serde_json::json;
 use smolith_core::Json;
-use smolith_core::message::Part;
+use smolith_core::message::{Part, ToolCall, ToolResult};
 use smolith_core::model::Expect;
 use smolith_core::tool::ToolSpec;
 
@@ -60,6 +60,37 @@ async fn code_comes_in_one_block_though_the_model_was_never_told_the_tags() {
 async fn a_call_fits_one_of_the_tools() {
     let request = asking_for_a_call("What will the weather be in Paris for 3 days?");
     assert_one_valid_call(&ask(&smollm().max_tokens(100), &request).await);
+}
+
+/// An agent's request after it has asked for the time once for each of `results`.
+fn after_asking_the_time(results: &[&str]) -> Request {
+    let mut request = asking_for_a_call("Call get_time, again and again.");
+    let answer = json!({"properties": {"answer": {"type": "boolean"}}});
+    request.tools[0] = ToolSpec::new("final_answer", "Ends the task.", answer).into();
+    for result in results {
+        let call = ToolCall::new("1", "get_time", "{}");
+        let result = Message::new(Role::Tool, vec![Part::ToolResult(ToolResult::new(&call, *result, false))]);
+        request
+            .messages
+            .extend([Message::new(Role::Assistant, vec![Part::ToolCall(call)]).into(), result.into()]);
+    }
+    request
+}
+
+#[tokio::test]
+async fn a_tool_is_withheld_only_when_its_repeated_call_changed_nothing() {
+    for (results, next) in [(["9:00", "9:01"], "get_time"), (["9:00", "9:00"], "final_answer")] {
+        let reply = ask(&smollm().max_tokens(60), &after_asking_the_time(&results)).await;
+        assert_eq!(reply.message.tool_calls().map(|call| call.name.as_str()).collect::<Vec<_>>(), [next]);
+    }
+}
+
+#[tokio::test]
+async fn words_after_a_history_of_calls_are_no_call() {
+    let mut request = after_asking_the_time(&["9:00"; 4]);
+    request.expect = Expect::Text;
+    let text = ask(&smollm(), &request).await.message.text();
+    assert!(!text.is_empty() && !text.contains("<tool_"), "{text}");
 }
 
 #[tokio::test]
