@@ -20,6 +20,20 @@ if TYPE_CHECKING:
     from ._toolbox import Toolbox
 
 
+class _Active:
+    """Within it these runs are under way, and an agent that is started is nobody's managed agent."""
+
+    def __init__(self, runs: dict[int, Run]) -> None:
+        self._runs = runs
+
+    def __enter__(self) -> None:
+        self._tokens = _desk.active.set(self._runs), commission.set(None)
+
+    def __exit__(self, *exception: object) -> None:
+        _desk.active.reset(self._tokens[0])
+        commission.reset(self._tokens[1])
+
+
 class Hooks(Requests):
     """The requests of one run."""
 
@@ -53,12 +67,12 @@ class Hooks(Requests):
         return not ((kind == "delegate" and run.on_event) or (kind == "take_step" and run.is_streamed))
 
     async def serve(self, kind: str, payload: Any) -> Any:
-        tokens = _desk.active.set(self._active), commission.set(None)
-        try:
+        with _Active(self._active):
             return await super().serve(kind, payload)
-        finally:
-            _desk.active.reset(tokens[0])
-            commission.reset(tokens[1])
+
+    def serve_blocking(self, kind: str, payload: Any) -> Any:
+        with _Active(self._active):
+            return super().serve_blocking(kind, payload)
 
     async def _approval(self, approval: dict[str, Any]) -> Any:
         try:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import atexit
-from collections.abc import AsyncGenerator, Awaitable, Generator
+from collections.abc import AsyncGenerator, Generator
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native, _scope, _threads
@@ -28,9 +29,13 @@ class HeldRequest(NamedTuple):
 class Server:
     """Answers a job's requests."""
 
-    def serve(self, kind: str, payload: Any) -> Awaitable[Any]:
+    async def serve(self, kind: str, payload: Any) -> Any:
         """The answer. Users' functions must be called through `_scope.call`."""
         raise NotImplementedError(kind)
+
+    def serve_blocking(self, kind: str, payload: Any) -> Any:
+        """The same, off any loop. Coroutines would add a fifth to a tool's call, so those go straight to it."""
+        return _scope.finish(self.serve(kind, payload))
 
     def may_block(self, kind: str, payload: Any) -> bool:
         """Whether a lone request may be served on the caller's thread, while the job stands still."""
@@ -125,40 +130,54 @@ class Pump:
     def _start_blocking(self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope, alone: bool) -> None:
         self._serving[ticket.id] = scope
         if alone and self._server.may_block(kind, payload):
-            _scope.finish(self._answer(kind, ticket, payload, scope))
+            self._answer(kind, ticket, payload, scope)
             if self._exit is not None:
                 raise self._exit
         else:
-            _threads.in_background(lambda: _scope.finish(self._answer(kind, ticket, payload, scope)))
+            _threads.in_background(partial(self._answer, kind, ticket, payload, scope))
 
-    def _start_task(
-        self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope, loop: asyncio.AbstractEventLoop
-    ) -> None:
-        self._serving[ticket.id] = scope
-        task = loop.create_task(self._answer(kind, ticket, payload, scope))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        scope.on_cancel(lambda: _threads.call_on(loop, task.cancel))
-
-    async def _answer(self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope) -> None:
+    def _answer(self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope) -> None:
         scope.ticket = ticket
         token = _scope.current.set(scope)
         try:
             try:
                 if self._cancelled or not ticket.wanted:
                     return
-                answer = await self._server.serve(kind, payload)
+                answer = self._server.serve_blocking(kind, payload)
             finally:
                 # Before the answer, so that the next request finds itself alone.
                 del self._serving[ticket.id]
                 _scope.current.reset(token)
             ticket.answer(answer)
-        except (KeyboardInterrupt, SystemExit) as error:
+        except BaseException as error:
+            self._fail(kind, ticket, scope, error)
+
+    def _start_task(
+        self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope, loop: asyncio.AbstractEventLoop
+    ) -> None:
+        self._serving[ticket.id] = scope
+        task = loop.create_task(self._answer_on_loop(kind, ticket, payload, scope))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        scope.on_cancel(lambda: _threads.call_on(loop, task.cancel))
+
+    async def _answer_on_loop(self, kind: str, ticket: _native.Ticket, payload: Any, scope: Scope) -> None:
+        scope.ticket = ticket
+        _scope.current.set(scope)
+        try:
+            if not self._cancelled and ticket.wanted:
+                ticket.answer(await self._server.serve(kind, payload))
+        except BaseException as error:
+            self._fail(kind, ticket, scope, error)
+        finally:
+            del self._serving[ticket.id]
+
+    def _fail(self, kind: str, ticket: _native.Ticket, scope: Scope, error: BaseException) -> None:
+        if isinstance(error, KeyboardInterrupt | SystemExit):
             self._exit = error
             self.cancel()
-        except BaseException as error:
-            if not scope.cancelled:
-                ticket.fail(self._server.describe(kind, error))
+        elif not scope.cancelled:
+            ticket.fail(self._server.describe(kind, error))
 
 
 def wait(job: _native.Job, server: Server | None = None) -> Any:

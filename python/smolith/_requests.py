@@ -47,8 +47,11 @@ class Requests(Server):
     async def serve(self, kind: str, payload: Any) -> Any:
         return await getattr(self, f"_{kind}")(payload)
 
+    def serve_blocking(self, kind: str, payload: Any) -> Any:
+        return self.toolbox.call(*payload) if kind == "tool" else super().serve_blocking(kind, payload)
+
     async def _tool(self, call: tuple[str, Any]) -> Any:
-        return await self.toolbox.call(*call)
+        return await self.toolbox.call_on_loop(*call)
 
     async def _needs_approval(self, call: tuple[str, Any]) -> bool:
         return await self.toolbox.needs_approval(*call)

@@ -7,7 +7,7 @@ import builtins
 import copy
 import os
 import weakref
-from collections.abc import Awaitable, Callable, Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 from . import _native, _scope
@@ -143,7 +143,7 @@ class _ToolServer(Server):
     def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
 
-    def serve(self, kind: str, payload: Any) -> Awaitable[Any]:
+    def serve_blocking(self, kind: str, payload: Any) -> Any:
         return self._toolbox.call(*payload)
 
 

@@ -36,44 +36,39 @@ class Toolbox:
         tool = self.tools.get(name)
         return _scope.is_async(getattr(tool, "forward", tool))
 
-    async def call(self, name: str, arguments: Any) -> Outcome:
-        """Serves a request. On a loop, only an async tool does without a thread."""
-        scope = _scope.current.get()
+    def call(self, name: str, arguments: Any) -> Outcome:
+        """Blocks until the tool has answered, whatever its kind."""
         try:
-            if scope is None or not scope.on_loop:
-                return self._call_blocking(name, arguments), None
-            if self._can_await(name):
-                return await self._call_async(name, arguments), None
-            return await _scope.off_loop(lambda: self._call_blocking(name, arguments)), None
+            loaded = self.values.load_arguments(arguments)
+            with ModelCall(self.values, loaded) as call:
+                if name == METHOD_TOOL:
+                    result = _scope.resolve(self.values.objects.call(**loaded))
+                elif self.execute is not None:
+                    result = _scope.resolve(self.execute(name, loaded))
+                else:
+                    tool = self.tools[name]
+                    result = _typed(_scope.resolve(tool(**self.bind(loaded))), tool)
+            call.note_result(result)
+            return self.dump(name, result), None
         except Exception as error:
             return None, self._failure(error)
 
-    def _call_blocking(self, name: str, arguments: Any) -> Any:
-        loaded = self.values.load_arguments(arguments)
-        with ModelCall(self.values, loaded) as call:
-            if name == METHOD_TOOL:
-                result = _scope.resolve(self.values.objects.call(**loaded))
-            elif self.execute is not None:
-                result = _scope.resolve(self.execute(name, loaded))
-            else:
-                tool = self.tools[name]
-                result = _typed(_scope.resolve(tool(**self.bind(loaded))), tool)
-        call.note_result(result)
-        return self.dump(name, result)
-
-    def _can_await(self, name: str) -> bool:
-        tool = self.tools.get(name)
+    async def call_on_loop(self, name: str, arguments: Any) -> Outcome:
+        """An async tool is awaited as it is. Any other gets a thread."""
+        tool: Any = self.tools.get(name)
         is_usual = type(tool).__call__ is Tool.__call__ or _scope.is_async(tool)
-        return self.execute is None and is_usual and self.is_async(name)
-
-    async def _call_async(self, name: str, arguments: Any) -> Any:
-        tool, loaded = self.tools[name], await _scope.convert(self.values.load_arguments, arguments)
-        with ModelCall(self.values, loaded) as call:
-            if not getattr(tool, "is_initialized", True):
-                await _scope.call(tool._prepare)
-            result = _typed(await _scope.call(getattr(tool, "forward", tool), **self.bind(loaded)), tool)
-        call.note_result(result)
-        return await _scope.convert(lambda each: self.dump(name, each), result)
+        if self.execute is not None or not is_usual or not self.is_async(name):
+            return await _scope.off_loop(lambda: self.call(name, arguments))  # type: ignore[no-any-return]
+        try:
+            loaded = await _scope.convert(self.values.load_arguments, arguments)
+            with ModelCall(self.values, loaded) as call:
+                if not getattr(tool, "is_initialized", True):
+                    await _scope.call(tool._prepare)
+                result = _typed(await _scope.call(getattr(tool, "forward", tool), **self.bind(loaded)), tool)
+            call.note_result(result)
+            return await _scope.convert(lambda each: self.dump(name, each), result), None
+        except Exception as error:
+            return None, self._failure(error)
 
     def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """What a tool gets for the arguments that the model gave."""
