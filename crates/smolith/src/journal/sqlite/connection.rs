@@ -14,6 +14,10 @@ use crate::{Error, ErrorKind, Result};
 /// Marks the file as ours: "smol" in ASCII.
 const APPLICATION_ID: i64 = 0x736d_6f6c;
 pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+/// A commit writes some six pages whole, however little it changes. Yet smaller ones would slow large variables.
+const PAGE_BYTES: u32 = 2048;
+/// Moving the log into the file waits for the disk twice, so it is done seldom.
+const LOGGED_PAGES: u32 = 4000;
 const TABLES: &str = "
     CREATE TABLE runs (id TEXT PRIMARY KEY, updated REAL NOT NULL, summary TEXT NOT NULL);
     CREATE TABLE entries (run TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (run, key));
@@ -96,6 +100,7 @@ fn connect(path: &Path, locking: &str) -> rusqlite::Result<(Connection, i64, i64
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.pragma_update(None, "locking_mode", locking)?;
     if header(&connection)? == (0, 0, 0) {
+        connection.pragma_update(None, "page_size", PAGE_BYTES)?;
         // Changing the mode does not wait for other processes by itself.
         let start = Instant::now();
         while let Err(error) = connection.pragma_update(None, "journal_mode", "WAL") {
@@ -113,6 +118,7 @@ fn connect(path: &Path, locking: &str) -> rusqlite::Result<(Connection, i64, i64
         transaction.commit()?;
     }
     connection.pragma_update(None, "synchronous", "NORMAL")?;
+    connection.pragma_update(None, "wal_autocheckpoint", LOGGED_PAGES)?;
     let (application, format, _) = header(&connection)?;
     Ok((connection, application, format))
 }
