@@ -18,6 +18,8 @@ HERE = Path(__file__).resolve().parent
 COMMAND = Path(os.environ.get("CARGO_TARGET_DIR", HERE.parent / "target")) / "release" / "smolith"
 CODE_AGENTS = ["smolith:code", "smolagents:code"]
 CALLING_AGENTS = ["smolith:calls", "smolagents:calls", "pydantic-ai", "openai-agents"]
+#: A shared machine's speed swings, so what is quick to measure is measured this often, in turn.
+ROUNDS = 7
 Rows = Iterator[tuple[str, dict[str, float]]]
 
 
@@ -31,6 +33,22 @@ class Bench:
     def probe(self, *arguments: object) -> dict[str, float]:
         command = [sys.executable, str(HERE / "probes.py"), *map(str, arguments)]
         return dict(json.loads(subprocess.check_output(command).splitlines()[-1]))
+
+    def in_turn(self, probes: dict[str, tuple[object, ...]]) -> Rows:
+        """Each row's medians, and the extremes of its first figure."""
+        rounds = [{row: self.probe(*arguments) for row, arguments in probes.items()} for _ in range(ROUNDS)]
+        for row in probes:
+            series = {unit: [each[row][unit] for each in rounds] for unit in rounds[0][row]}
+            first = next(iter(series.values()))
+            medians = {unit: statistics.median(values) for unit, values in series.items()}
+            yield row, medians | {"at least": min(first), "at most": max(first)}
+
+    def each_agent(self, probe: str, steps: int, latency_ms: int, count: int) -> Rows:
+        """The peers take so long that one run of each has to do."""
+        names = [*CODE_AGENTS, *CALLING_AGENTS]
+        probes = {name: (probe, name, self.url(name, steps, latency_ms), count) for name in names}
+        yield from self.in_turn({name: probes[name] for name in names if name.startswith("smolith")})
+        yield from ((name, self.probe(*probes[name])) for name in names if not name.startswith("smolith"))
 
     def one_run(self, name: str, url: str) -> list[str]:
         if name == "the command":
@@ -52,27 +70,25 @@ class Bench:
 
     def steps(self) -> Rows:
         """A run of 200 steps"""
-        for name in [*CODE_AGENTS, *CALLING_AGENTS]:
-            yield name, self.probe("steps", name, self.url(name, 200), 200)
+        return self.each_agent("steps", 200, 0, 200)
 
     def long_run(self) -> Rows:
-        """A run of 2,000 steps, and the time of only sending its requests"""
+        """Runs of 200 and 2,000 steps, and the time of only sending their requests"""
         name = "smolith:code"
-        yield name, self.probe("steps", name, self.url(name, 2_000), 2_000)
-        yield "the bytes alone", self.probe("sending", self.url(name, 2_000), 2_000)
+        runs = {f"{count:,} steps": ("steps", name, self.url(name, count), count) for count in (200, 2_000)}
+        sent = {f"the bytes of {count:,}": ("sending", self.url(name, count), count) for count in (200, 2_000)}
+        return self.in_turn({**runs, **sent})
 
     def journal(self) -> Rows:
         """200 steps, without and with a journal. A tool that is safe to repeat needs no wait for the disk"""
         for name in ["smolith:code", "smolith:calls"]:
-            yield name, self.probe("steps", name, self.url(name, 200), 200)
-            steps = ("steps", name, self.url(name, 200), 200, f"{self.scratch}/runs.db")
-            yield "  journal", self.probe(*steps)
-            yield "  and a safe tool", self.probe(*steps, "safe")
+            steps = ("steps", name, self.url(name, 200), 200)
+            journaled = (*steps, f"{self.scratch}/runs.db")
+            yield from self.in_turn({name: steps, "  journal": journaled, "  and a safe tool": (*journaled, "safe")})
 
     def many(self) -> Rows:
         """500 agents at once: 5 steps, 200 ms of model latency"""
-        for name in [*CODE_AGENTS, *CALLING_AGENTS]:
-            yield name, self.probe("many", name, self.url(name, 5, 200), 500)
+        return self.each_agent("many", 5, 200, 500)
 
     def very_many(self) -> Rows:
         """5,000 agents at once, with 1,024 descriptors"""
@@ -84,11 +100,11 @@ class Bench:
 
     def sandboxes(self) -> Rows:
         """A further sandbox, while the others are in use"""
-        return ((name, self.probe("sandboxes", name)) for name in ["smolith", "monty"])
+        return self.in_turn({**{name: ("sandboxes", name) for name in ["smolith", "monty"]}, "a bare fork": ("fork",)})
 
     def tool_call(self) -> Rows:
         """A tool call from code"""
-        return ((name, self.probe("tool_call", name)) for name in ["smolith", "monty"])
+        return self.in_turn({name: ("tool_call", name) for name in ["smolith", "monty"]})
 
     def frame(self) -> Rows:
         """A 100 MB data frame, in and back"""

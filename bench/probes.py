@@ -7,12 +7,14 @@ import json
 import pickle
 import resource
 import statistics
+import subprocess
 import sys
 import time
 import urllib.parse
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import peers
@@ -130,6 +132,12 @@ def sandboxes(name: str) -> Figures:
         one_more()
         before, times = tree_mib(psutil.Process()), [timed(one_more) for _ in range(100)]
         return {"ms": statistics.median(times) * 1e3, "MiB": (tree_mib(psutil.Process()) - before) / 100}
+
+
+def fork() -> Figures:
+    """The floor under a sandbox: a small Python forks, and the child evaluates one expression, unconfined."""
+    output = subprocess.check_output([sys.executable, Path(__file__).with_name("bare_fork.py")])
+    return {"ms": float(output)}
 
 
 def tool_call(name: str) -> Figures:
