@@ -6,9 +6,8 @@ from bisect import bisect_left
 from operator import attrgetter
 from typing import Any
 
-from . import _native
 from ._step_wire import records_of
-from ._steps import last_edit
+from ._steps import MemoryStep, last_edit
 from .models._wire import Wire
 
 _revision_of = attrgetter("_revision")
@@ -30,7 +29,8 @@ class Mirror:
     def add(self, step: Any, records: int = 1) -> None:
         if (images := _image_ids(step)) is not None:
             self._images[len(self._starts)] = images
-        self._steps.append(step)
+        # Two steps of a user's class may be equal and yet differ, so those get a stand-in that nothing equals.
+        self._steps.append(step if type(step).__module__ == MemoryStep.__module__ else object())
         self._revisions.append(step._revision or object())
         self._starts.append(self.length)
         self.length += records
@@ -60,7 +60,7 @@ class Mirror:
 
     def _first_change(self, steps: list[Any]) -> int:
         seen, self._last_edit = self._last_edit, last_edit()
-        is_quiet = seen is self._last_edit and isinstance(steps, list) and _native.are_identical(steps, self._steps)
+        is_quiet = seen is self._last_edit and _are_equal(steps, self._steps)
         same = len(steps) if is_quiet else self._same_revisions(steps)
         moved = (index for index, images in self._images.items() if index < same and _image_ids(steps[index]) != images)
         return next(moved, same)
@@ -78,6 +78,14 @@ class Mirror:
         while revisions[same : same + 1] == self._revisions[same : same + 1] != []:
             same += 1
         return same
+
+
+def _are_equal(steps: list[Any], known: list[Any]) -> bool:
+    """Lists are compared by their items' addresses first, so the steps of a long run are not even read."""
+    try:
+        return steps == known
+    except Exception:
+        return False  # A step was moved, and holds something like an array, which has no plain equality.
 
 
 def _image_ids(step: Any) -> list[int] | None:

@@ -110,6 +110,24 @@ def test_memory_can_be_written_between_runs_and_within_a_stream():
     assert isinstance(agent.memory.steps[2], Note)
 
 
+def test_a_step_of_ones_own_class_can_be_replaced_by_one_that_equals_it():
+    class Note(MemoryStep):
+        def __init__(self, text):
+            self.text = text
+
+        def to_messages(self, summary_mode=False):
+            return [ChatMessage(MessageRole.USER, [{"type": "text", "text": self.text}])]
+
+    agent, metres, feet = coder("print(1)", "final_answer(2)"), Note("Use metres."), Note("Use feet.")
+    agent.memory.steps.append(metres)
+    for item in agent.run("Go.", reset=False, stream=True):
+        if isinstance(item, ActionStep):
+            agent.memory.steps[0] = feet
+
+    assert metres == feet
+    assert "Use feet." in agent.model.seen() and "Use metres." not in agent.model.seen()
+
+
 @either_way
 def test_a_callbacks_exception_reaches_the_caller(is_async):
     async def fail(step):

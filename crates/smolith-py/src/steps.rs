@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use pyo3::types::PyList;
 use smolith::Memory;
 use smolith::memory::{ActionStep, Step};
 use smolith::models::Part;
@@ -125,13 +124,6 @@ fn step_messages<'py>(step: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
     json::to_py(step.py(), &json::from_py::<Step>(step)?.messages())
 }
 
-/// Whether two lists hold the very same objects. It is asked at every step, and Python takes five times as long.
-#[pyfunction]
-fn are_identical(one: &Bound<'_, PyList>, other: &Bound<'_, PyList>) -> bool {
-    one.len() == other.len() && one.iter().zip(other).all(|(one, other)| one.is(&other))
-}
-
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(are_identical, module)?)?;
     module.add_function(wrap_pyfunction!(step_messages, module)?)
 }

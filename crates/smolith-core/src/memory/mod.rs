@@ -6,6 +6,7 @@ mod step;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 pub use step::{ActionStep, FinalAnswerStep, Mistake, MistakeKind, PlanningStep, Step, TaskStep, Timing};
 
@@ -28,13 +29,14 @@ pub struct Memory {
 #[derive(Debug, Clone)]
 struct Entry {
     step: Arc<Step>,
-    messages: Vec<Arc<Message>>,
+    /// Held inline, as each request goes through those of every step.
+    messages: SmallVec<[Arc<Message>; 2]>,
     tokens: usize,
 }
 
 impl From<Arc<Step>> for Entry {
     fn from(step: Arc<Step>) -> Self {
-        let messages: Vec<_> = step.messages().into_iter().map(Arc::new).collect();
+        let messages: SmallVec<[_; 2]> = step.messages().into_iter().map(Arc::new).collect();
         Self { tokens: messages.iter().map(|message| estimate_tokens(message)).sum(), step, messages }
     }
 }
