@@ -190,6 +190,8 @@ def test_a_loop_of_quick_calls_with_some_slow_ones_gets_every_result():
 
     executor = LocalPythonExecutor(additional_functions={"double": double})
     assert executor("[double(n) for n in range(1000)]").output == list(range(0, 2000, 2))
+    pooled = "from concurrent.futures import ThreadPoolExecutor\nlist(ThreadPoolExecutor(4).map(double, range(1000)))"
+    assert executor(pooled).output == list(range(0, 2000, 2))
 
 
 def test_an_agents_executor_shows_and_takes_variables():

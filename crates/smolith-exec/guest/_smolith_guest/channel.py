@@ -83,7 +83,8 @@ class Channel:
             self._last_id = body["id"] = self._last_id + 1
         self.send(kind, body, buffers)
         soon = time.monotonic() + _MOMENT_SECONDS
-        if self._streak >= _BRISK_REPLIES and (poll := self._poll or self._make_poll()):
+        # Two threads may not poll at once, and one could take the other's reply.
+        if self._streak >= _BRISK_REPLIES and not _thread._count() and (poll := self._poll or self._make_poll()):
             while not poll(0) and time.monotonic() < soon:
                 pass
         reply = self._wait(body["id"])
