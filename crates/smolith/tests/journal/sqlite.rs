@@ -67,7 +67,8 @@ async fn damage_to_one_runs_pages_leaves_earlier_runs_readable() {
     world.sender(&[]).on(&place.open()).conversation().with_id("earlier").run("Go.").await.unwrap();
     run(&world.sender(&[&"x".repeat(100_000)]).on(&place.open())).await.unwrap();
     let mut bytes = std::fs::read(place.location()).unwrap();
-    for page in bytes.chunks_mut(4096).filter(|page| page[100..].iter().all(|byte| *byte == b'x')) {
+    let page_size = u16::from_be_bytes([bytes[16], bytes[17]]).into();
+    for page in bytes.chunks_mut(page_size).filter(|page| page[100..].iter().all(|byte| *byte == b'x')) {
         page.fill(0xff);
     }
     std::fs::write(place.location(), bytes).unwrap();
