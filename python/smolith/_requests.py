@@ -45,10 +45,13 @@ class Requests(Server):
         return Asker(agent.model, offered)
 
     async def serve(self, kind: str, payload: Any) -> Any:
-        return await getattr(self, f"_{kind}")(payload)
+        return await self._dispatch(kind, payload)
 
     def serve_blocking(self, kind: str, payload: Any) -> Any:
-        return self.toolbox.call(*payload) if kind == "tool" else super().serve_blocking(kind, payload)
+        return self.toolbox.call(*payload) if kind == "tool" else _scope.finish(self._dispatch(kind, payload))
+
+    def _dispatch(self, kind: str, payload: Any) -> Any:
+        return getattr(self, f"_{kind}")(payload)
 
     async def _tool(self, call: tuple[str, Any]) -> Any:
         return await self.toolbox.call_on_loop(*call)
