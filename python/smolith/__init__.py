@@ -2,43 +2,45 @@
 
 from typing import TYPE_CHECKING
 
-from . import _lazy
+from . import _imports, _old_modules
 from ._native import __version__ as __version__
+
+_old_modules.register()
 
 # Each module is imported when one of its names is first used.
 _NAMES = {
-    ".agents": "ActionOutput CodeAgent EMPTY_PROMPT_TEMPLATES FinalAnswerPromptTemplate ManagedAgentPromptTemplate "
+    "agents": "ActionOutput CodeAgent EMPTY_PROMPT_TEMPLATES FinalAnswerPromptTemplate ManagedAgentPromptTemplate "
     "MultiStepAgent PlanningPromptTemplate PromptTemplates RunResult ToolCallingAgent ToolOutput "
     "populate_template AGENT_REGISTRY",
-    ".approvals": "Approval Decision",
-    ".budgets": "Budget Prices",
-    ".gradio_ui": "GradioUI stream_to_gradio",
-    ".serving": "serve serve_mcp",
-    ".journal": "Journal RunInfo",
-    ".local_python_executor": "LocalPythonExecutor PythonExecutor evaluate_python_code",
-    ".memory": "ActionStep AgentMemory CallbackRegistry FinalAnswerStep MemoryStep PlanningStep SystemPromptStep "
+    "approvals": "Approval Decision",
+    "budgets": "Budget Prices",
+    "gradio_ui": "GradioUI stream_to_gradio",
+    "serving": "serve serve_mcp",
+    "journal": "Journal RunInfo",
+    "local_python_executor": "LocalPythonExecutor PythonExecutor evaluate_python_code",
+    "memory": "ActionStep AgentMemory CallbackRegistry FinalAnswerStep MemoryStep PlanningStep SystemPromptStep "
     "TaskStep ToolCall",
-    ".models._local": "LocalModel",
-    ".agent_types": "AgentAudio AgentImage AgentText AgentType handle_agent_output_types",
-    ".default_tools": "ApiWebSearchTool DuckDuckGoSearchTool GoogleSearchTool PythonInterpreterTool SpeechToTextTool "
+    "models._local": "LocalModel",
+    "agent_types": "AgentAudio AgentImage AgentText AgentType handle_agent_output_types",
+    "default_tools": "ApiWebSearchTool DuckDuckGoSearchTool GoogleSearchTool PythonInterpreterTool SpeechToTextTool "
     "UserInputTool VisitWebpageTool WebSearchTool WikipediaSearchTool TOOL_MAPPING",
-    ".mcp_client": "MCPClient",
-    ".models": "ApiModel ChatMessage ChatMessageStreamDelta ChatMessageToolCall MessageRole Model "
+    "mcp_client": "MCPClient",
+    "models": "ApiModel ChatMessage ChatMessageStreamDelta ChatMessageToolCall MessageRole Model "
     "agglomerate_stream_deltas parse_json_if_needed MODEL_REGISTRY",
-    ".models._completions": "REMOVE_PARAMETER get_clean_message_list tool_role_conversions",
-    ".models._bedrock": "AmazonBedrockModel AmazonBedrockServerModel",
-    ".models._hugging_face": "HfApiModel InferenceClientModel",
-    ".models._litellm": "LiteLLMModel LiteLLMRouterModel",
-    ".models._mlx": "MLXModel",
-    ".models._openai": "AzureOpenAIModel AzureOpenAIServerModel OpenAIModel OpenAIServerModel",
-    ".models._transformers": "TransformersModel",
-    ".models._vllm": "VLLMModel",
-    ".monitoring": "AgentLogger LogLevel Monitor Timing TokenUsage YELLOW_HEX",
-    ".remote_executors": "DockerExecutor E2BExecutor WasmExecutor",
-    ".tools": "AUTHORIZED_TYPES BaseTool PipelineTool Tool ToolCollection launch_gradio_demo load_tool tool "
+    "models._completions": "REMOVE_PARAMETER get_clean_message_list tool_role_conversions",
+    "models._bedrock": "AmazonBedrockModel AmazonBedrockServerModel",
+    "models._hugging_face": "HfApiModel InferenceClientModel",
+    "models._litellm": "LiteLLMModel LiteLLMRouterModel",
+    "models._mlx": "MLXModel",
+    "models._openai": "AzureOpenAIModel AzureOpenAIServerModel OpenAIModel OpenAIServerModel",
+    "models._transformers": "TransformersModel",
+    "models._vllm": "VLLMModel",
+    "monitoring": "AgentLogger LogLevel Monitor Timing TokenUsage YELLOW_HEX",
+    "remote_executors": "DockerExecutor E2BExecutor WasmExecutor",
+    "tools": "AUTHORIZED_TYPES BaseTool PipelineTool Tool ToolCollection launch_gradio_demo load_tool tool "
     "validate_tool_arguments",
-    ".tools._final_answer": "FinalAnswerTool",
-    ".utils": "AgentError AgentExecutionError AgentGenerationError AgentMaxStepsError AgentParsingError "
+    "tools._final_answer": "FinalAnswerTool",
+    "utils": "AgentError AgentExecutionError AgentGenerationError AgentMaxStepsError AgentParsingError "
     "AgentBudgetError AgentPausedError AgentToolCallError AgentToolExecutionError BASE_BUILTIN_MODULES "
     "extract_code_from_text is_valid_name parse_code_blobs truncate_content",
 }
@@ -62,9 +64,8 @@ if TYPE_CHECKING:
     from .tools._final_answer import FinalAnswerTool as FinalAnswerTool
     from .utils import *
 else:
-    _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
-    __all__ = sorted(_HOMES)
-    __getattr__ = _lazy.exports(__name__, _HOMES)
+    __all__ = sorted(name for names in _NAMES.values() for name in names.split())
+    __getattr__ = _imports.lazy_names(__name__, _NAMES)
 
     def __dir__() -> list[str]:
         return __all__

@@ -14,9 +14,9 @@ def main() -> int:
     os.environ.setdefault("SMOLITH_PYTHON", sys.executable)
     arguments = ["smolith", *sys.argv[1:]]
     if sys.argv[1:2] in (["serve"], ["mcp"]) and any(each.partition("=")[0] == "--agent" for each in arguments):
-        from . import _named_agent
+        from ._serving import command
 
-        return _named_agent.main(arguments)
+        return command.main(arguments)
     return _native.command(arguments)
 
 

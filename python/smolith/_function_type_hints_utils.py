@@ -9,7 +9,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
-from ._schemas import schema_of
+from ._types.schemas import schema_of
 
 _HEADING = re.compile(
     r"^[ \t]*(Args|Arguments|Parameters|Params|Returns?|Yields|Raises|Examples?|Notes?)(?::[ \t]*|[ \t]*\n[ \t]*-{3,})$"

@@ -7,10 +7,12 @@ import os
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import _lazy, _media
+from . import _imports
+from ._types import media
+from ._types.media import AgentType
 
 if TYPE_CHECKING:
-    from ._image import AgentImage
+    from ._types.image import AgentImage
 
 __all__ = [
     "AgentAudio",
@@ -20,25 +22,7 @@ __all__ = [
     "handle_agent_input_types",
     "handle_agent_output_types",
 ]
-__getattr__ = _lazy.exports(__name__, {"AgentImage": "._image"})
-
-
-class AgentType:
-    """A value with a raw form for programs and a text form for prompts."""
-
-    def __init__(self, value: Any) -> None:
-        self._value = value
-
-    def __str__(self) -> str:
-        return self.to_string()
-
-    def to_raw(self) -> Any:
-        """The plain value."""
-        return self._value
-
-    def to_string(self) -> str:
-        """The value as a prompt shows it."""
-        return str(self._value)
+__getattr__ = _imports.lazy_names(__name__, {"_types.image": "AgentImage"})
 
 
 class AgentText(AgentType, str):
@@ -56,15 +40,11 @@ class AgentAudio(AgentType, str):
         self.samplerate, samples = value if isinstance(value, tuple) else (samplerate, value)
         self._samples = None if isinstance(samples, str | bytes | os.PathLike) else samples
 
-    @classmethod
-    def _of_file(cls, mime: str, data: bytes) -> AgentAudio:
-        return cls(_media.temporary_file(mime, data))
-
     def _encoded(self) -> tuple[str, bytes]:
-        return _media.encode(self._value)
+        return media.encode(self._value)
 
     def __smolith_value__(self) -> Any:
-        return _media.as_value(self)
+        return media.as_value(self)
 
     def _ipython_display_(self, include: Any = None, exclude: Any = None) -> None:
         from IPython.display import Audio, display
@@ -85,7 +65,7 @@ def _audio_path(value: Any, samplerate: int) -> str:
     if isinstance(value, str | os.PathLike):
         return os.fspath(value)
     if isinstance(value, bytes):
-        return _media.temporary_file("audio/x-wav", value)
+        return media.temporary_file("audio/x-wav", value)
     if isinstance(value, tuple):
         samplerate, value = value
     elif not hasattr(value, "shape"):
@@ -101,7 +81,7 @@ def _audio_path(value: Any, samplerate: int) -> str:
     with wave.open(file, "wb") as sound:
         sound.setparams((samples.shape[1] if samples.ndim > 1 else 1, 2, samplerate, 0, "NONE", ""))
         sound.writeframes(samples.astype("<i2").tobytes())
-    return _media.temporary_file("audio/x-wav", file.getvalue())
+    return media.temporary_file("audio/x-wav", file.getvalue())
 
 
 def handle_agent_input_types(*args: Any, **kwargs: Any) -> tuple[list[Any], dict[str, Any]]:
@@ -117,8 +97,8 @@ def handle_agent_output_types(output: Any, output_type: str | None = None) -> An
     """The output as the `AgentType` that `output_type` names, or else that its own type suggests."""
     if isinstance(output, AgentType):
         return output
-    if output_type == "image" or _media.is_image(output):
-        from ._image import AgentImage
+    if output_type == "image" or media.is_image(output):
+        from ._types.image import AgentImage
 
         return AgentImage(output)
     if output_type == "audio":

@@ -1,9 +1,11 @@
 """The agents, their prompt templates and their results."""
 
-from . import _neighbours
-from ._agent import MultiStepAgent
-from ._code_agent import CodeAgent
-from ._prompts import (
+from . import _imports
+from ._agents.base import MultiStepAgent
+from ._agents.code_agent import CodeAgent
+from ._agents.tool_calling_agent import ToolCallingAgent
+from ._memory.results import ActionOutput, RunResult, ToolOutput
+from ._runtime.templates import (
     EMPTY_PROMPT_TEMPLATES,
     FinalAnswerPromptTemplate,
     ManagedAgentPromptTemplate,
@@ -11,8 +13,6 @@ from ._prompts import (
     PromptTemplates,
     populate_template,
 )
-from ._results import ActionOutput, RunResult, ToolOutput
-from ._tool_calling_agent import ToolCallingAgent
 from .memory import (
     ActionStep,
     AgentMemory,
@@ -60,4 +60,4 @@ __all__ = [
     "ToolOutput",
     "populate_template",
 ]
-__getattr__ = _neighbours.exports(__name__)
+__getattr__ = _imports.shared_names(__name__)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ._console import Styled
+from ._types.console import Styled
 
 __all__ = ["Approval", "Decision"]
 

@@ -9,14 +9,14 @@ from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from . import _neighbours
-from ._optional import require
+from . import _imports
+from ._imports import require
+from ._memory.messages import ChatMessageStreamDelta, agglomerate_stream_deltas, text_of
 from .agent_types import AgentAudio, AgentImage
 from .memory import ActionStep, FinalAnswerStep, PlanningStep
-from .models._messages import ChatMessageStreamDelta, agglomerate_stream_deltas, text_of
 
 __all__ = ["GradioUI", "pull_messages_from_step", "stream_to_gradio"]
-__getattr__ = _neighbours.exports(__name__)
+__getattr__ = _imports.shared_names(__name__)
 
 
 def _gradio() -> Any:

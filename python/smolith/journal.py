@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _native
-from ._pump import wait
-from ._values import Values
+from ._bridge.jobs import wait
+from ._bridge.values import Values
+from ._memory.message_wire import usage_from_wire
 from .approvals import Approval, Decision, _wire_of
-from .models._wire import usage_from_wire
 from .monitoring import TokenUsage
 
 __all__ = ["Journal", "RunInfo"]

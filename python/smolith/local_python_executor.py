@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from . import _neighbours
-from ._executor import (
+from . import _imports
+from ._executors.base import (
     DEFAULT_MAX_LEN_OUTPUT,
     MAX_EXECUTION_TIME_SECONDS,
     CodeOutput,
@@ -16,11 +16,11 @@ from ._executor import (
     InterpreterError,
     PythonExecutor,
 )
-from ._sandbox import SandboxExecutor
+from ._executors.sandbox import SandboxExecutor
 from .utils import BASE_BUILTIN_MODULES
 
 if TYPE_CHECKING:
-    from ._unsafe import UnsafeExecutor
+    from ._executors.unsafe import UnsafeExecutor
 
 __all__ = [
     "BASE_BUILTIN_MODULES",
@@ -35,7 +35,7 @@ __all__ = [
     "UnsafeExecutor",
     "evaluate_python_code",
 ]
-__getattr__ = _neighbours.exports(__name__, {"UnsafeExecutor": "._unsafe"})
+__getattr__ = _imports.shared_names(__name__, {"_executors.unsafe": "UnsafeExecutor"})
 
 
 class LocalPythonExecutor(SandboxExecutor):

@@ -6,9 +6,10 @@ import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from . import _neighbours, _scope
-from ._steps import ActionStep, FinalAnswerStep, MemoryStep, PlanningStep, SystemPromptStep, TaskStep, ToolCall
-from .models._messages import MessageRole, text_of
+from . import _imports
+from ._bridge import calling
+from ._memory.messages import MessageRole, text_of
+from ._memory.steps import ActionStep, FinalAnswerStep, MemoryStep, PlanningStep, SystemPromptStep, TaskStep, ToolCall
 from .monitoring import AgentLogger, LogLevel, Timing, TokenUsage
 
 __all__ = [
@@ -24,7 +25,7 @@ __all__ = [
     "TokenUsage",
     "ToolCall",
 ]
-__getattr__ = _neighbours.exports(__name__)
+__getattr__ = _imports.shared_names(__name__)
 
 
 class AgentMemory:
@@ -86,7 +87,7 @@ class CallbackRegistry:
     def callback(self, memory_step: Any, **kwargs: Any) -> None:
         """Calls the functions registered for the step's class and for its bases."""
         for function, more in self._calls(memory_step, kwargs):
-            _scope.resolve(function(memory_step, **more))
+            calling.resolve(function(memory_step, **more))
 
     def _calls(self, step: Any, more: dict[str, Any]) -> Iterator[tuple[Callable[..., Any], dict[str, Any]]]:
         for kind in type(step).__mro__:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any
 
-from ._console import Console, Styled
+from ._types.console import Console, Styled
 
 __all__ = ["YELLOW_HEX", "AgentLogger", "LogLevel", "Monitor", "Timing", "TokenUsage"]
 

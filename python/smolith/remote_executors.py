@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from . import _neighbours
-from ._sandbox import SandboxExecutor
+from . import _imports
+from ._executors.sandbox import SandboxExecutor
 
 __all__ = ["DockerExecutor", "E2BExecutor", "RemotePythonExecutor", "WasmExecutor"]
-__getattr__ = _neighbours.exports(__name__)
+__getattr__ = _imports.shared_names(__name__)
 
 _NO_IMAGE = "jupyter-kernel"
 

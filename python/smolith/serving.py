@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from . import _host, _native
+from . import _native
+from ._serving import server
 
 if TYPE_CHECKING:
-    from ._agent import MultiStepAgent
+    from ._agents.base import MultiStepAgent
 
 __all__ = ["serve", "serve_mcp"]
 
@@ -59,4 +60,4 @@ def _start(agent: MultiStepAgent, command: list[str], hosts: Iterable[str], **op
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value is not None]
     flags += [f"--allow-host={name}" for name in ([hosts] if isinstance(hosts, str) else hosts)]
     hosting = _native.Hosting(["smolith", *command, *flags])
-    _host.host(agent, hosting, _host.claim_stdout(hosting))
+    server.host(agent, hosting, server.claim_stdout(hosting))

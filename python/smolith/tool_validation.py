@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from . import _neighbours
+from . import _imports
 from ._sharing.source import module_source
 
 __all__ = ["validate_tool_attributes"]
-__getattr__ = _neighbours.exports(__name__)
+__getattr__ = _imports.shared_names(__name__)
 
 
 def validate_tool_attributes(cls: type, check_imports: bool = True) -> None:

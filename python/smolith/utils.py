@@ -6,7 +6,7 @@ import keyword
 from typing import Any
 
 from . import _native
-from ._errors import (
+from ._types.errors import (
     AgentBudgetError,
     AgentError,
     AgentExecutionError,
@@ -17,7 +17,7 @@ from ._errors import (
     AgentToolCallError,
     AgentToolExecutionError,
 )
-from ._retrying import RateLimiter, Retrying
+from ._types.retrying import RateLimiter, Retrying
 
 __all__ = [
     "BASE_BUILTIN_MODULES",
@@ -118,7 +118,7 @@ def encode_image_base64(image: Any) -> str:
     """A PIL image as PNG, in base64."""
     import base64
 
-    from ._media import png_of
+    from ._types.media import png_of
 
     return base64.b64encode(png_of(image)).decode()
 

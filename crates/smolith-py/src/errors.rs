@@ -11,7 +11,7 @@ pub fn raise(error: Error) -> PyErr {
     Python::attach(|py| {
         let make = || {
             let kind = crate::json::to_py(py, &error.kind())?;
-            py.import("smolith._errors")?.call_method1("of_kind", (kind, error.to_string()))
+            py.import("smolith._types.errors")?.call_method1("of_kind", (kind, error.to_string()))
         };
         make().map_or_else(|failure| failure, PyErr::from_value)
     })

@@ -10,7 +10,7 @@ from typing import Any
 
 import smolith
 
-from .._console import warn
+from .._types.console import warn
 from . import FORMAT_VERSION, check_version, keys, tools, untrusted
 from .folder import MAX_DEPTH
 

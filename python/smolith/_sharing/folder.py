@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from .._console import warn
+from .._types.console import warn
 from ..utils import is_valid_name
 from . import check_version
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._function_type_hints_utils import description_of, get_json_schema, hints_of
-from .._instances import builder_for
+from .._types.instances import builder_for
 from . import loader
 
 _DESCRIBED = ("name", "description", "inputs", "output_type", "output_schema")

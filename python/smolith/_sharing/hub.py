@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from .._optional import require
+from .._imports import require
 from .folder import read_text
 
 _DOWNLOAD_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision")

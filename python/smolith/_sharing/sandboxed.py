@@ -13,13 +13,13 @@ from ..tools._adapters import Adapter
 from ..utils import is_valid_name
 
 # In the order in which they import each other. All need only the standard library.
-_MODULES = ("_schemas", "_instances", "_function_type_hints_utils", "_sharing.loader", "_sharing.guest")
+_MODULES = ("_types.schemas", "_types.instances", "_function_type_hints_utils", "_sharing.loader", "_sharing.guest")
 
 # Every step starts with this, since a step that crashes or times out leaves a new interpreter behind.
 _STEP = """
 import sys, types
 if "smolith._sharing.guest" not in sys.modules:
-    for name in ("smolith", "smolith.tools", "smolith._sharing", *_modules):
+    for name in ("smolith", "smolith.tools", "smolith._types", "smolith._sharing", *_modules):
         module = sys.modules[name] = types.ModuleType(name)
         module.__package__ = name.rpartition(".")[0]
         setattr(sys.modules.get(module.__package__, module), name.rpartition(".")[2], module)

@@ -4,16 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _neighbours
-from ._completions import (
-    REMOVE_PARAMETER,
-    get_clean_message_list,
-    get_tool_json_schema,
-    remove_content_after_stop_sequences,
-    supports_stop_parameter,
-    tool_role_conversions,
-)
-from ._messages import (
+from .. import _imports
+from .._memory.messages import (
     ChatMessage,
     ChatMessageStreamDelta,
     ChatMessageToolCall,
@@ -23,6 +15,14 @@ from ._messages import (
     agglomerate_stream_deltas,
     get_dict_from_nested_dataclasses,
     parse_json_if_needed,
+)
+from ._completions import (
+    REMOVE_PARAMETER,
+    get_clean_message_list,
+    get_tool_json_schema,
+    remove_content_after_stop_sequences,
+    supports_stop_parameter,
+    tool_role_conversions,
 )
 from ._model import ApiModel, Model, get_tool_call_from_text, is_rate_limit_error
 
@@ -37,23 +37,17 @@ if TYPE_CHECKING:
     from ._transformers import TransformersModel
     from ._vllm import VLLMModel
 
-# The module in which each lazily imported name lives.
+# Each module is imported when one of its names is first used.
 _HOMES = {
-    "AmazonBedrockModel": "._bedrock",
-    "AmazonBedrockServerModel": "._bedrock",
-    "AzureOpenAIModel": "._openai",
-    "AzureOpenAIServerModel": "._openai",
-    "HfApiModel": "._hugging_face",
-    "InferenceClientModel": "._hugging_face",
-    "LiteLLMModel": "._litellm",
-    "LiteLLMRouterModel": "._litellm",
-    "LocalModel": "._local",
-    "MLXModel": "._mlx",
-    "MODEL_REGISTRY": "._registry",
-    "OpenAIModel": "._openai",
-    "OpenAIServerModel": "._openai",
-    "TransformersModel": "._transformers",
-    "VLLMModel": "._vllm",
+    "models._bedrock": "AmazonBedrockModel AmazonBedrockServerModel",
+    "models._hugging_face": "HfApiModel InferenceClientModel",
+    "models._litellm": "LiteLLMModel LiteLLMRouterModel",
+    "models._local": "LocalModel",
+    "models._mlx": "MLXModel",
+    "models._openai": "AzureOpenAIModel AzureOpenAIServerModel OpenAIModel OpenAIServerModel",
+    "models._registry": "MODEL_REGISTRY",
+    "models._transformers": "TransformersModel",
+    "models._vllm": "VLLMModel",
 }
 
 __all__ = [
@@ -92,4 +86,4 @@ __all__ = [
     "supports_stop_parameter",
     "tool_role_conversions",
 ]
-__getattr__ = _neighbours.exports(__name__, _HOMES)
+__getattr__ = _imports.shared_names(__name__, _HOMES)

@@ -6,14 +6,14 @@ import base64
 from collections.abc import Generator
 from typing import Any
 
-from .._optional import require
+from .._imports import require
+from .._memory.message_wire import as_json
+from .._memory.messages import ChatMessage, ChatMessageStreamDelta
 from ..monitoring import TokenUsage
-from ._messages import ChatMessage, ChatMessageStreamDelta
 from ._openai import given
 from ._options import Options, native_options
 from ._remote import RemoteModel
 from ._sdk import closing_delta, finished
-from ._wire import as_json
 
 # boto3's and LiteLLM's names for the native `aws` options.
 _AWS_OPTION_OF = {

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from .._memory.messages import ChatMessage, MessageRole, text_of
 from ..tools._spec import spec_of
 from ..utils import encode_image_base64, make_image_url
-from ._messages import ChatMessage, MessageRole, text_of
 
 tool_role_conversions: dict[Any, Any] = {
     MessageRole.TOOL_CALL: MessageRole.ASSISTANT,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._optional import require
+from .._imports import require
 from ._openai import given, saved_address, with_defaults
 from ._options import CLIENT_KEYWORDS, Options, native_options
 from ._remote import RemoteModel

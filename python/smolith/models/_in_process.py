@@ -10,9 +10,9 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from .._memory.messages import ChatMessage, ChatMessageStreamDelta
 from ..monitoring import TokenUsage
 from ._completions import REMOVE_PARAMETER, get_clean_message_list, get_tool_json_schema, tool_role_conversions
-from ._messages import ChatMessage, ChatMessageStreamDelta
 from ._model import Model
 from ._sdk import StopWatcher, finished, last_delta
 

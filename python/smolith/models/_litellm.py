@@ -8,7 +8,7 @@ import warnings
 from typing import Any
 
 from .. import _native
-from .._optional import require
+from .._imports import require
 from ._bedrock import aws_options
 from ._model import _without_secrets
 from ._openai import given, saved_address

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import Any
 
-from .._optional import require
+from .._imports import require
 from ._in_process import Completion, InProcessModel
 
 _SAMPLER_KEYWORD_OF = {"temperature": "temp", "top_p": "top_p", "top_k": "top_k", "min_p": "min_p"}

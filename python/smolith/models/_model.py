@@ -5,6 +5,14 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from .._memory.messages import (
+    ChatMessage,
+    ChatMessageToolCall,
+    ChatMessageToolCallFunction,
+    MessageRole,
+    parse_json_if_needed,
+    text_of,
+)
 from ..utils import RateLimiter, Retrying, parse_json_blob
 from ._completions import (
     REMOVE_PARAMETER,
@@ -12,14 +20,6 @@ from ._completions import (
     get_tool_json_schema,
     supports_stop_parameter,
     tool_role_conversions,
-)
-from ._messages import (
-    ChatMessage,
-    ChatMessageToolCall,
-    ChatMessageToolCallFunction,
-    MessageRole,
-    parse_json_if_needed,
-    text_of,
 )
 
 if TYPE_CHECKING:

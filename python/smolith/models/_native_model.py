@@ -7,12 +7,12 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
-from .._console import warn
-from .._errors import of_kind
-from .._pump import Pump
+from .._bridge.jobs import JobDriver
+from .._memory import message_wire
+from .._memory.messages import ChatMessage, ChatMessageStreamDelta
+from .._types.console import warn
+from .._types.errors import of_kind
 from ..tools._spec import spec_of
-from . import _wire
-from ._messages import ChatMessage, ChatMessageStreamDelta
 from ._model import Model
 from ._sdk import closing_delta
 
@@ -59,10 +59,10 @@ class NativeModel(Model):
         **kwargs: Any,
     ) -> ChatMessage:
         """The model's reply to `messages`, which may be `ChatMessage`s or dicts."""
-        pump = self._ask(messages, stop_sequences, response_format, tools_to_call_from, kwargs, stream=False)
-        for _ in _text_of(pump):
+        driver = self._ask(messages, stop_sequences, response_format, tools_to_call_from, kwargs, stream=False)
+        for _ in _text_of(driver):
             pass
-        return _reply_of(pump)
+        return _reply_of(driver)
 
     def generate_stream(
         self,
@@ -73,12 +73,12 @@ class NativeModel(Model):
         **kwargs: Any,
     ) -> Generator[ChatMessageStreamDelta, None, None]:
         """The reply's text as it comes, and then its tool calls and token counts."""
-        pump = self._ask(messages, stop_sequences, response_format, tools_to_call_from, kwargs, stream=True)
+        driver = self._ask(messages, stop_sequences, response_format, tools_to_call_from, kwargs, stream=True)
         shown = 0
-        for text in _text_of(pump):
+        for text in _text_of(driver):
             shown += len(text)
             yield ChatMessageStreamDelta(text)
-        reply = _reply_of(pump)
+        reply = _reply_of(driver)
         yield closing_delta(reply, "" if shown else str(reply.content))
 
     def _ask(
@@ -89,7 +89,7 @@ class NativeModel(Model):
         tools: list[Tool] | None,
         kwargs: dict[str, Any],
         stream: bool,
-    ) -> Pump:
+    ) -> JobDriver:
         schema = (response_format or {}).get("json_schema", {}).get("schema")
         if response_format and schema is None:
             kwargs["response_format"] = response_format
@@ -97,14 +97,14 @@ class NativeModel(Model):
         if isinstance(choice, dict):
             kwargs["tool_choice"] = choice
         question = {
-            "messages": _wire.history_to_wire(messages),
+            "messages": message_wire.history_to_wire(messages),
             "tools": [spec_of(tool) for tool in tools or []],
             "stop": stop or [],
             "stream": stream,
             "schema": schema,
             "calls": {"required": True, "none": False}.get(str(choice)) if tools else None,
         }
-        return Pump(self._handle(kwargs).generate(question))
+        return JobDriver(self._handle(kwargs).generate(question))
 
 
 def _snapshot(settings: Any) -> Any:
@@ -114,10 +114,10 @@ def _snapshot(settings: Any) -> Any:
     return type(settings)(map(_snapshot, settings)) if type(settings) in (list, tuple) else settings
 
 
-def _text_of(pump: Pump) -> Generator[str, None, None]:
+def _text_of(driver: JobDriver) -> Generator[str, None, None]:
     """The streamed text. What was handed out cannot be taken back, so a retry after that is an error."""
     streamed = False
-    for kind, text in pump.news():
+    for kind, text in driver.news():
         if kind == "text":
             streamed = True
             yield text
@@ -127,7 +127,7 @@ def _text_of(pump: Pump) -> Generator[str, None, None]:
             raise of_kind("model", f"The reply broke off: {text}")
 
 
-def _reply_of(pump: Pump) -> ChatMessage:
-    reply = _wire.reply_from_wire(pump.result["message"], pump.result["usage"])
-    vars(reply)["_truncated"] = pump.result["truncated"]
+def _reply_of(driver: JobDriver) -> ChatMessage:
+    reply = message_wire.reply_from_wire(driver.result["message"], driver.result["usage"])
+    vars(reply)["_truncated"] = driver.result["truncated"]
     return reply

@@ -6,9 +6,9 @@ from collections.abc import Generator
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
+from .._memory.messages import ChatMessage, ChatMessageStreamDelta, MessageRole
 from . import _sdk
 from ._completions import tool_role_conversions
-from ._messages import ChatMessage, ChatMessageStreamDelta, MessageRole
 from ._model import ApiModel, Model
 from ._native_model import NativeModel, _snapshot
 from ._options import CLIENT_KEYWORDS, Options

@@ -6,15 +6,15 @@ from collections.abc import Generator, Iterable
 from typing import Any
 
 from .. import _native
-from .._errors import of_kind
-from ..monitoring import TokenUsage
-from ._messages import (
+from .._memory.messages import (
     ChatMessage,
     ChatMessageStreamDelta,
     ChatMessageToolCallFunction,
     ChatMessageToolCallStreamDelta,
     MessageRole,
 )
+from .._types.errors import of_kind
+from ..monitoring import TokenUsage
 
 
 class StopWatcher:

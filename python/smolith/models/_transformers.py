@@ -8,7 +8,7 @@ from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from .._optional import require
+from .._imports import require
 from ._in_process import Completion, InProcessModel
 
 _DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"

@@ -6,7 +6,7 @@ import gc
 from collections.abc import Generator
 from typing import Any
 
-from .._optional import require
+from .._imports import require
 from ._in_process import Completion, InProcessModel
 
 

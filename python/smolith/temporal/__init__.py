@@ -1,6 +1,6 @@
 """Runs on many machines, which survive the loss of one. `smolith worker` serves them, and a `Cluster` submits them."""
 
-from .._optional import require
+from .._imports import require
 
 require("temporalio", "temporal")
 

@@ -14,10 +14,10 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from .. import _native
-from .._agent import MultiStepAgent
-from .._errors import AgentError, AgentMaxStepsError, of_kind
-from .._pump import wait_async
-from .._scope import off_loop
+from .._agents.base import MultiStepAgent
+from .._bridge.calling import off_loop
+from .._bridge.jobs import wait_async
+from .._types.errors import AgentError, AgentMaxStepsError, of_kind
 from ..journal import Journal
 from . import _order
 from ._workflow import DRIVE, HANDED_ON

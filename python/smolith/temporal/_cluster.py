@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 
 from temporalio.common import WorkflowIDConflictPolicy
 
-from .. import _threads
-from .._errors import AgentError
-from .._optional import require
-from .._pump import wait
-from .._results import RunResult
-from .._scope import running_loop
+from .._bridge import threads
+from .._bridge.calling import running_loop
+from .._bridge.jobs import wait
+from .._imports import require
+from .._memory.results import RunResult
+from .._types.errors import AgentError
 from ..journal import Journal
 from . import _order, _places, _workflow
 from ._handle import ClusterRun
@@ -124,7 +124,7 @@ class Cluster:
         )
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> Future[T]:
-        return asyncio.run_coroutine_threadsafe(work, _threads.spare_loop(running_loop()))
+        return asyncio.run_coroutine_threadsafe(work, threads.spare_loop(running_loop()))
 
 
 async def _watch(runs: list[ClusterRun], bar: Any) -> None:

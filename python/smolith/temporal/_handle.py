@@ -6,22 +6,19 @@ import concurrent.futures
 import contextlib
 import time
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from temporalio.client import WorkflowFailureError
 from temporalio.service import RPCError, RPCStatusCode
 
-from .._errors import AgentError, of_kind
-from .._output_types import instance_of
-from .._pump import wait, wait_async
-from .._results import RunResult
+from .._bridge.jobs import wait, wait_async
+from .._memory.results import RunResult
+from .._runtime.output_types import instance_of
+from .._types.errors import AgentError, of_kind
 from ..approvals import Approval, Decision
 from ..journal import RunInfo
 from ..monitoring import Timing
 from . import _workflow
-
-if TYPE_CHECKING:
-    from ._cluster import Cluster
 
 _POLL_SECONDS = 0.2
 _PATIENCE_SECONDS = 300
@@ -31,7 +28,7 @@ _STATES = {"answered": "success", "out_of_steps": "max_steps_error", "over_budge
 class ClusterRun:
     """A run that a `Cluster` submitted. It goes on whether or not this object, or this process, does."""
 
-    def __init__(self, cluster: Cluster, run_id: str, output_type: Any) -> None:
+    def __init__(self, cluster: Any, run_id: str, output_type: Any) -> None:
         self.id = run_id
         self._cluster, self._journal, self._output_type = cluster, cluster.journal, output_type
         self._workflow = cluster._client.get_workflow_handle(_workflow.id_of(run_id))

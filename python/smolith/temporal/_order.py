@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .. import _media
-from .._output_types import schema_for
-from .._values import Values
+from .._bridge.media import media_to_wire
+from .._bridge.values import Values
+from .._runtime.output_types import schema_for
 
 _MAX_FILES_MB = 512
 
@@ -29,7 +29,7 @@ def pack(task: str, images: Any, additional_args: Any, max_steps: int | None, fi
             raise ValueError(f"`{name}` holds an object that exists only in this process: {remedy}.") from None
     order = {
         "task": task,
-        "images": [_media.to_wire(image) for image in images or ()],
+        "images": [media_to_wire(image) for image in images or ()],
         "additional_args": dict(additional_args or {}),
         "max_steps": max_steps,
         "files": {path.name: path.read_bytes() for path in paths},

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from temporalio.worker import Worker
 
-from .._agent import MultiStepAgent
-from .._errors import AgentError
+from .._agents.base import MultiStepAgent
+from .._types.errors import AgentError
 from . import _places
 from ._activity import HEARTBEAT_SECONDS, Runner, Source, log
 from ._workflow import TASK_QUEUE, RunWorkflow

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from .. import _neighbours
+from .. import _imports
 from ._decorator import tool
 from ._tool import AUTHORIZED_TYPES, BaseTool, Tool, validate_tool_arguments
 
@@ -14,10 +14,9 @@ if TYPE_CHECKING:
     from ._pipeline import PipelineTool
 
 _HOMES = {
-    "PipelineTool": "._pipeline",
-    "ToolCollection": "._collection",
-    "launch_gradio_demo": "._demo",
-    "load_tool": "._collection",
+    "tools._collection": "ToolCollection load_tool",
+    "tools._demo": "launch_gradio_demo",
+    "tools._pipeline": "PipelineTool",
 }
 
 __all__ = [
@@ -31,4 +30,4 @@ __all__ = [
     "tool",
     "validate_tool_arguments",
 ]
-__getattr__ = _neighbours.exports(__name__, _HOMES)
+__getattr__ = _imports.shared_names(__name__, _HOMES)

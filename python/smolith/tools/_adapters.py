@@ -8,7 +8,7 @@ import re
 from typing import Any
 
 from .._function_type_hints_utils import hints_of
-from .._schemas import schema_of
+from .._types.schemas import schema_of
 from ._spec import by_name, inputs_of
 from ._tool import Tool
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .._imports import load
+from ._mcp import MCPClient
 from ._tool import Tool
-
-if TYPE_CHECKING:
-    from ..mcp_client import MCPClient
 
 
 class ToolCollection:
@@ -23,9 +22,8 @@ class ToolCollection:
         cls, collection_slug: str, token: str | None = None, trust_remote_code: bool = False
     ) -> ToolCollection:
         """The tool of each Space in a Hub collection. Unless they are trusted, they run in the sandbox."""
-        from .._sharing import hub
-
-        return cls([Tool.from_hub(space, token, trust_remote_code) for space in hub.spaces_in(collection_slug, token)])
+        spaces = load("_sharing.hub").spaces_in(collection_slug, token)
+        return cls([Tool.from_hub(space, token, trust_remote_code) for space in spaces])
 
     @classmethod
     def from_mcp(
@@ -35,8 +33,6 @@ class ToolCollection:
 
         A server's command runs unconfined, whatever `trust_remote_code` says: naming it is trusting it.
         """
-        from ..mcp_client import MCPClient
-
         client = MCPClient(server_parameters, structured_output=structured_output)
         collection = cls(client.get_tools())
         collection._client = client

@@ -8,9 +8,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any, overload
 
-from .. import _scope
+from .._bridge import calling
 from .._function_type_hints_utils import description_of, get_json_schema, hints_of
-from .._instances import builder_for
+from .._types.instances import builder_for
 from ._tool import Tool
 
 
@@ -102,4 +102,4 @@ def _converting(
     async def async_forward(*args: Any, **kwargs: Any) -> Any:
         return await forward(*args, **kwargs)
 
-    return functools.wraps(function)(async_forward if _scope.is_async(function) else forward)
+    return functools.wraps(function)(async_forward if calling.is_async(function) else forward)

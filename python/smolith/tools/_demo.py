@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from .._optional import require
+from .._imports import require
 from ..agent_types import AgentAudio
 from ._tool import Tool
 

@@ -12,11 +12,11 @@ import urllib.parse
 from collections.abc import Iterable
 from typing import Any, BinaryIO
 
-from .. import _media
-from .._host_files import open_for_upload
-from .._optional import require
+from .._imports import require
+from .._types import media
 from ..agent_types import AgentAudio, handle_agent_output_types
 from ._adapters import Adapter, identifier
+from ._host_files import open_for_upload
 from ._spec import type_of
 
 _MEDIA_TYPES = {"Image": "image", "Audio": "audio"}
@@ -116,7 +116,7 @@ class _Uploads:
         elif isinstance(file, str | os.PathLike):
             name, source = os.path.basename(file), open_for_upload(os.fspath(file), self._allowed)
         else:
-            mime, data = (getattr(file, "mime", ""), file) if isinstance(file, bytes) else _media.encode(file)
+            mime, data = (getattr(file, "mime", ""), file) if isinstance(file, bytes) else media.encode(file)
             name, source = "file" + (mimetypes.guess_extension(mime) or ""), io.BytesIO(data)
         with source, open(os.path.join(tempfile.mkdtemp(dir=self._folder), name), "xb") as copy:
             shutil.copyfileobj(source, copy)

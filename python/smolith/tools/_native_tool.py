@@ -5,8 +5,9 @@ from __future__ import annotations
 import builtins
 from typing import Any
 
-from .. import _native, _pump
-from .._values import Values
+from .. import _native
+from .._bridge import jobs
+from .._bridge.values import Values
 from ._spec import by_name, inputs_of, type_of
 from ._tool import Tool
 
@@ -52,7 +53,7 @@ class NativeTool(Tool):
 
     def _call_native(self, /, **arguments: Any) -> Any:
         values = Values()
-        result, failure = _pump.wait(self._handle.call(values.dump(arguments)))
+        result, failure = jobs.wait(self._handle.call(values.dump(arguments)))
         if failure is not None:
             raise exception_of(*failure)
         return values.load(result)

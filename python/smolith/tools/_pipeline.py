@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from .._optional import require
+from .._imports import require
 from ..agent_types import handle_agent_input_types, handle_agent_output_types
 from ._tool import Tool
 

@@ -6,7 +6,8 @@ import json
 import os
 from typing import Any
 
-from .. import _native, _pump
+from .. import _native
+from .._bridge import jobs
 from ._native_tool import NativeTool, exception_of
 
 
@@ -15,7 +16,7 @@ def _searcher(engine: str, rate_limit: float | None = None, **settings: Any) -> 
 
 
 def _ask(searcher: _native.Search, query: str) -> str:
-    reply, failure = _pump.wait(searcher.ask(query, None))
+    reply, failure = jobs.wait(searcher.ask(query, None))
     if failure is not None:
         raise exception_of(*failure)
     return str(reply)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 from typing import Any
 
-from .._optional import require
+from .._imports import require
 from ..agent_types import AgentAudio
 from ._pipeline import PipelineTool
 

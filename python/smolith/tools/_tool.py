@@ -6,15 +6,19 @@ import functools
 import inspect
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
 
-from .. import _native, _scope
-from .._values import Values
+from .. import _native
+from .._bridge import calling
+from .._bridge.values import Values
+from .._imports import load
 from ..agent_types import handle_agent_input_types, handle_agent_output_types
 from ..utils import is_valid_name
-from ._sharing import ToolSharing
 from ._spec import spec_of
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 AUTHORIZED_TYPES = ["string", "boolean", "integer", "number", "image", "audio", "array", "object", "any", "null"]
 
@@ -30,7 +34,7 @@ class BaseTool(ABC):
     def __call__(self, *args: Any, **kwargs: Any) -> Any: ...
 
 
-class Tool(ToolSharing, BaseTool):
+class Tool(BaseTool):
     """A tool with state. Set the four attributes below and write `forward`, which may be async.
 
     Attributes:
@@ -52,6 +56,13 @@ class Tool(ToolSharing, BaseTool):
     safe_to_repeat: bool = False
     is_initialized: bool = False
     skip_forward_signature_validation: bool = False
+    _made_with: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Any:
+        made = super().__new__(cls)
+        # Saving writes them down, so that loading can make the same tool.
+        made._made_with = args, kwargs
+        return made
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.is_initialized = False
@@ -104,9 +115,9 @@ class Tool(ToolSharing, BaseTool):
         if len(args) == 1 and not kwargs and isinstance(args[0], dict) and args[0].keys() <= self.inputs.keys():
             kwargs, args = args[0], ()
         if not sanitize_inputs_outputs:
-            return _scope.resolve(self.forward(*args, **kwargs))
+            return calling.resolve(self.forward(*args, **kwargs))
         raw_args, kwargs = handle_agent_input_types(*args, **kwargs)
-        return handle_agent_output_types(_scope.resolve(self.forward(*raw_args, **kwargs)), self.output_type)
+        return handle_agent_output_types(calling.resolve(self.forward(*raw_args, **kwargs)), self.output_type)
 
     def to_code_prompt(self) -> str:
         """The tool as a `CodeAgent`'s model is shown it."""
@@ -116,11 +127,80 @@ class Tool(ToolSharing, BaseTool):
         """The tool as a line of a prompt, with its arguments' schemas."""
         return _native.tool_prompt(spec_of(self), False)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The tool's `name`, `code` and `requirements`. Raises ValueError, with the reason, if it cannot be saved."""
+        return load("_sharing.tools").to_dict(self)
+
+    @classmethod
+    def from_dict(cls, tool_dict: dict[str, Any], **kwargs: Any) -> Tool:
+        """The reverse of `to_dict`. The keywords are those of `from_code`."""
+        return load("_sharing.tools").from_dict(tool_dict, **kwargs)
+
+    @classmethod
+    def from_code(cls, tool_code: str, **kwargs: Any) -> Tool:
+        """The tool that this source defines. It runs in this process, unless `trust_remote_code=False`.
+
+        `executor_kwargs` widens the sandbox of an untrusted tool. Other keywords go to the tool's constructor.
+        """
+        return load("_sharing.tools").from_code(tool_code, **kwargs)
+
+    def save(self, output_dir: str | Path, tool_file_name: str = "tool", make_gradio_app: bool = True) -> None:
+        """Writes the tool's code to a folder and, for a Space, `app.py` and `requirements.txt`."""
+        load("_sharing.folder").write(output_dir, load("_sharing.tools").files(self, tool_file_name, make_gradio_app))
+
+    def push_to_hub(
+        self,
+        repo_id: str,
+        commit_message: str = "Upload tool",
+        private: bool | None = None,
+        token: bool | str | None = None,
+        create_pr: bool = False,
+    ) -> str:
+        """Publishes the tool as a Space on the Hugging Face Hub. Returns the commit's URL."""
+        files = load("_sharing.tools").files(self, "tool", True)
+        return load("_sharing.hub").push(repo_id, files, "tool", commit_message, private, token, create_pr)
+
+    @classmethod
+    def from_hub(cls, repo_id: str, token: str | None = None, trust_remote_code: bool = False, **kwargs: Any) -> Tool:
+        """The tool in a Space. Unless it is trusted, all of its code runs in the sandbox.
+
+        `revision`, `subfolder`, `cache_dir`, `force_download` and `local_files_only` steer the download.
+        Other keywords are those of `from_code`.
+        """
+        code = load("_sharing.hub").tool_code(repo_id, token, kwargs)
+        return load("_sharing.tools").from_code(code, trust_remote_code=bool(trust_remote_code), **kwargs)
+
+    @staticmethod
+    def from_space(
+        space_id: str,
+        name: str = "",
+        description: str = "",
+        api_name: str | None = None,
+        token: str | None = None,
+        *,
+        allow_paths: Iterable[str | Path] = (),
+    ) -> Tool:
+        """A tool that calls a Gradio app, given as a Space's id or a URL, at `api_name` or else its first endpoint.
+
+        A model can upload only the files that its agent was given or made, and those under `allow_paths`.
+        """
+        return load("tools._gradio").SpaceTool(space_id, name, description, api_name, token, allow_paths)
+
+    @staticmethod
+    def from_gradio(gradio_tool: Any) -> Tool:
+        """A tool from an object with `name`, `description` and `run`, as in the `gradio_tools` package."""
+        return load("tools._adapters").GradioTool(gradio_tool)
+
+    @staticmethod
+    def from_langchain(langchain_tool: Any) -> Tool:
+        """A tool from a LangChain tool, sync or async."""
+        return load("tools._adapters").LangChainTool(langchain_tool)
+
     def _prepare(self) -> None:
         # Parallel calls must not each load a model. A lock on the tool itself would keep it from being copied.
         with _setup_locks.setdefault(id(self), threading.RLock()):
             if not self.is_initialized:
-                _scope.resolve(self.setup())  # type: ignore[func-returns-value]
+                calling.resolve(self.setup())  # type: ignore[func-returns-value]
                 self.is_initialized = True
         _setup_locks.pop(id(self), None)
 

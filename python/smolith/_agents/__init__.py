@@ -1,0 +1,1 @@
+"""The agent classes, and what subclasses may override."""

@@ -1,0 +1,335 @@
+"""What both kinds of agent share."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Generator
+from typing import TYPE_CHECKING, Any
+
+from .. import _native
+from .._bridge import calling
+from .._bridge.values import Values
+from .._runtime import managed, native_agent, templates, turns
+from .._runtime.conversation import Conversation, PerConversation
+from .._runtime.run import Listener, Run, runs_of
+from .._types.errors import AgentParsingError
+from ..memory import ActionStep, AgentMemory, CallbackRegistry, MemoryStep
+from ..models import ChatMessage, MessageRole, Model
+from ..monitoring import AgentLogger, LogLevel, Monitor
+from ..tools import BaseTool, Tool
+from ..tools._final_answer import FinalAnswerTool
+from ..tools._toolbox import Toolbox
+from ..utils import is_valid_name
+from . import single_step
+from .resuming import Resuming
+from .sharing import AgentSharing
+
+if TYPE_CHECKING:
+    from ..budgets import Budget
+    from ..journal import Journal
+
+
+class MultiStepAgent(Resuming, AgentSharing):
+    """Solves a task in steps: the model acts, sees the result, and goes on until it has an answer.
+
+    Args:
+        tools: What the model can call.
+        model: The language model.
+        prompt_templates: Jinja templates to use in place of the built-in ones. Give only those that differ.
+        instructions: Added to the system prompt.
+        max_steps: The actions in a run, after which the model is asked for its best effort.
+        add_base_tools: Adds the tools that search and read the web.
+        verbosity_level: How much is printed.
+        managed_agents: Agents, each with a name and a description, that this one can hand tasks to.
+        step_callbacks: Functions to call with each action, or a dict of them by the class of step.
+        planning_interval: Has the model plan at the start, and again after this many actions.
+        name: The name by which a manager calls this agent.
+        description: Tells a manager what this agent is for.
+        provide_run_summary: As a managed agent, adds a line on each step to its answer.
+        final_answer_checks: Functions of `(answer, memory, agent)`. One that raises or is false refuses the answer.
+        return_full_result: Has `run` return a `RunResult` in place of the answer.
+        logger: Replaces the one that `verbosity_level` would make.
+        journal: A `Journal` or its file. Runs are recorded there, to be resumed, followed up and replayed.
+        budget: Limits on each run's tokens, cost, time and tool calls.
+        approver: Decides on actions that need approval: a function of an `Approval`, "terminal" or "defer".
+        max_context_tokens: Old steps are compacted when the prompt nears this size.
+        raise_on_max_steps: Raises `AgentMaxStepsError` in place of returning a best effort.
+    """
+
+    memory = PerConversation[AgentMemory]()
+    monitor = PerConversation[Monitor]()
+    state = PerConversation[dict[str, Any]]()
+    task = PerConversation[str | None]()
+    step_number = PerConversation[int]()
+    #: The id of the latest run in the journal.
+    run_id = PerConversation[str | None]()
+    #: The content of each file that the latest run's code wrote, by name.
+    files = PerConversation[dict[str, bytes]]()
+
+    _conversation: Conversation
+    _writes_code = False
+    stream_outputs = False
+
+    def __init__(
+        self,
+        tools: list[Tool],
+        model: Model,
+        prompt_templates: templates.PromptTemplates | None = None,
+        instructions: str | None = None,
+        max_steps: int = 20,
+        add_base_tools: bool = False,
+        verbosity_level: LogLevel = LogLevel.INFO,
+        managed_agents: list[Any] | None = None,
+        step_callbacks: list[Callable[..., Any]] | dict[type[MemoryStep], Any] | None = None,
+        planning_interval: int | None = None,
+        name: str | None = None,
+        description: str | None = None,
+        provide_run_summary: bool = False,
+        final_answer_checks: list[Callable[..., Any]] | None = None,
+        return_full_result: bool = False,
+        logger: AgentLogger | None = None,
+        *,
+        journal: Journal | str | os.PathLike[str] | None = None,
+        budget: Budget | None = None,
+        approver: Callable[..., Any] | str | None = None,
+        max_context_tokens: int | None = None,
+        raise_on_max_steps: bool = False,
+    ) -> None:
+        if not (hasattr(model, "generate") or callable(model)):
+            raise TypeError(f"`model` must be a Model, such as OpenAIModel(...) or LocalModel(), not {model!r}.")
+        if name is not None and not is_valid_name(name):
+            raise ValueError(f"{name!r} cannot name an agent: use a Python identifier that is not a keyword.")
+        if budget is not None and not hasattr(budget, "_wire"):
+            raise TypeError(f"`budget` must be a Budget, such as Budget(tokens=50_000), not {budget!r}.")
+        self.agent_name = type(self).__name__
+        self.model = model
+        self.instructions = instructions
+        self.max_steps = max_steps
+        self.planning_interval = planning_interval
+        self.name = name
+        self.description = description
+        self.provide_run_summary = provide_run_summary
+        self.final_answer_checks = final_answer_checks or []
+        self.return_full_result = return_full_result
+        self.logger = logger or AgentLogger(verbosity_level)
+        self.budget = budget
+        self.approver = approver
+        self.max_context_tokens = max_context_tokens
+        self.raise_on_max_steps = raise_on_max_steps
+        self.journal = journal
+        self._approver()
+        self._setup_managed_agents(managed_agents)
+        self._setup_tools(tools, add_base_tools)
+        self._setup_step_callbacks(step_callbacks)
+        self.monitor = Monitor(model, self.logger)
+        if prompt_templates is not None:
+            self.prompt_templates = templates.completed(self._writes_code, prompt_templates)
+
+    def _setup_managed_agents(self, managed_agents: list[Any] | None = None) -> None:
+        self.managed_agents: dict[str, Any] = {}
+        for agent in managed_agents or []:
+            if not (agent.name and agent.description):
+                raise AssertionError("A managed agent needs both a `name` and a `description`.")
+            if agent.name in self.managed_agents:
+                raise ValueError(f"Two managed agents are named {agent.name!r}: each needs a unique name.")
+            agent.inputs, agent.output_type = managed.INPUTS, "string"
+            self.managed_agents[agent.name] = agent
+
+    def _setup_tools(self, tools: list[Tool], add_base_tools: bool) -> None:
+        self.tools: dict[str, Any] = {}
+        for tool in tools:
+            if not isinstance(tool, BaseTool):
+                raise AssertionError(f"{tool!r} is not a tool: decorate a function with @tool, or instantiate a Tool.")
+            if tool.name in (*self.tools, *self.managed_agents, self.name):
+                raise ValueError(f"The name {tool.name!r} is used twice: each tool and agent needs a unique name.")
+            self.tools[tool.name] = tool
+        if add_base_tools:
+            from ..default_tools import TOOL_MAPPING
+
+            for name, make in TOOL_MAPPING.items():
+                if name not in self.tools and not (self._writes_code and name == "python_interpreter"):
+                    self.tools[name] = make()
+        self.tools.setdefault("final_answer", FinalAnswerTool())
+
+    def _setup_step_callbacks(self, step_callbacks: Any) -> None:
+        if not isinstance(step_callbacks, list | tuple | dict | None):
+            raise ValueError("`step_callbacks` must be a list, or a dict by the class of step.")
+        self.step_callbacks = CallbackRegistry()
+        by_kind = step_callbacks if isinstance(step_callbacks, dict) else {ActionStep: list(step_callbacks or [])}
+        for kind, callbacks in by_kind.items():
+            for callback in callbacks if isinstance(callbacks, list) else [callbacks]:
+                self.step_callbacks.register(kind, callback)
+
+    prompt_templates = templates.DefaultTemplates()
+
+    @property
+    def journal(self) -> Journal | None:
+        """Where runs are recorded. It can be set to a `Journal` or its file."""
+        return self._journal
+
+    @journal.setter
+    def journal(self, journal: Journal | str | os.PathLike[str] | None) -> None:
+        if isinstance(journal, str | os.PathLike):
+            from ..journal import Journal
+
+            journal = Journal(journal)
+        self._journal = journal
+
+    @property
+    def system_prompt(self) -> str:
+        """The system prompt of the next run."""
+        return self.initialize_system_prompt()
+
+    @system_prompt.setter
+    def system_prompt(self, value: str) -> None:
+        raise AttributeError('`system_prompt` is rendered for each run: set `prompt_templates["system_prompt"]`.')
+
+    def initialize_system_prompt(self) -> str:
+        """Renders the system prompt."""
+        return native_agent.outline(self).system_prompt()
+
+    def run(
+        self,
+        task: str,
+        stream: bool = False,
+        reset: bool = True,
+        images: list[Any] | None = None,
+        additional_args: dict[str, Any] | None = None,
+        max_steps: int | None = None,
+        return_full_result: bool | None = None,
+        *,
+        files: list[str | os.PathLike[str]] | None = None,
+        output_type: Any = None,
+        run_id: str | None = None,
+        on_event: Listener | None = None,
+    ) -> Any:
+        """Solves a task, and returns the answer.
+
+        Args:
+            task: What to do.
+            stream: Returns a generator of the steps, and of what happens within them. The last item is the answer.
+            reset: Starts with no memory and no variables. Without it, the conversation goes on.
+            images: PIL images, or their paths, to show the model.
+            additional_args: Variables for the code. The model is shown only the start of a large one.
+            max_steps: Overrides the agent's own limit.
+            return_full_result: Overrides the agent's own choice.
+            files: Files to copy into the code's workspace.
+            output_type: A pydantic model, dataclass, TypedDict, other type hint or JSON Schema for the answer.
+            run_id: Names the run in the journal. If the journal has it already, the task is a follow-up.
+            on_event: Is called with each event as plain data, those of managed agents too. It must not block.
+        """
+        start = turns.with_task(task, images, additional_args, max_steps, files)
+        run = Run(
+            self, start, reset=reset, is_streamed=stream, run_id=run_id, output_type=output_type, on_event=on_event
+        )
+        return turns.finish(run, return_full_result)
+
+    def arun(
+        self,
+        task: str,
+        stream: bool = False,
+        reset: bool = True,
+        images: list[Any] | None = None,
+        additional_args: dict[str, Any] | None = None,
+        max_steps: int | None = None,
+        return_full_result: bool | None = None,
+        *,
+        files: list[str | os.PathLike[str]] | None = None,
+        output_type: Any = None,
+        run_id: str | None = None,
+        on_event: Listener | None = None,
+    ) -> Any:
+        """As `run`, without blocking the event loop. Await it or, with `stream=True`, use `async for`."""
+        start = turns.with_task(task, images, additional_args, max_steps, files)
+        run = Run(
+            self, start, reset=reset, is_streamed=stream, run_id=run_id, output_type=output_type, on_event=on_event
+        )
+        run.is_heavy = bool(images or additional_args)
+        return turns.finish_async(run, return_full_result)
+
+    def __call__(self, task: str, **kwargs: Any) -> Any:
+        """Solves a task as a managed agent, and returns its report."""
+        errand = managed.Errand(self, task)
+        with errand.under_way():
+            return errand.report(self.run(errand.brief, **kwargs))
+
+    async def _acall(self, task: str, **kwargs: Any) -> Any:
+        errand = managed.Errand(self, task)
+        with errand.under_way():
+            return errand.report(await self.arun(errand.brief, **kwargs))
+
+    def interrupt(self) -> None:
+        """Stops this agent's runs, their managed agents and their code. From within a run, it stops that one alone."""
+        own = calling.active_runs.get().get(id(self))
+        for run in [own] if own is not None and own.is_open else runs_of(self):
+            run.cancel()
+
+    @property
+    def interrupt_switch(self) -> bool:
+        """Whether a run is being stopped. Setting it calls `interrupt`."""
+        return any(run.is_stopped for run in runs_of(self))
+
+    @interrupt_switch.setter
+    def interrupt_switch(self, stop: bool) -> None:
+        if stop:
+            self.interrupt()
+
+    def to_code_prompt(self) -> str:
+        """The agent as its manager's model is shown it."""
+        return _native.tool_prompt(managed.spec_of_agent(self), True)
+
+    def step(self, memory_step: ActionStep) -> Any:
+        """Takes one action on the memory as it is, fills in `memory_step`, and returns an `ActionOutput`."""
+        return list(self._step_stream(memory_step))[-1]
+
+    def _step_stream(self, memory_step: ActionStep) -> Generator[Any, None, None]:
+        return single_step.take(self, memory_step)
+
+    def write_memory_to_messages(self, summary_mode: bool = False) -> list[ChatMessage]:
+        """The history that the model is sent."""
+        steps = (self.memory.system_prompt, *self.memory.steps)
+        return [message for step in steps for message in step.to_messages(summary_mode=summary_mode)]
+
+    def provide_final_answer(self, task: str) -> ChatMessage:
+        """Asks the model for its best answer from the steps so far."""
+        request = ChatMessage(MessageRole.USER, [{"type": "text", "text": native_agent.outline(self).last_call(task)}])
+        return calling.resolve(self.model.generate([*self.write_memory_to_messages(), request]))
+
+    def extract_action(self, model_output: str, split_token: str) -> tuple[str, str]:
+        """The text just before and just after the last `split_token`."""
+        if split_token not in model_output:
+            raise AgentParsingError(f"Your reply has no {split_token!r}: put that before your action.", self.logger)
+        *_, rationale, action = model_output.split(split_token)
+        return rationale.strip(), action.strip()
+
+    def visualize(self) -> None:
+        """Prints the agent's tools and managed agents."""
+        self.logger.visualize_agent_tree(self)
+
+    def replay(self, detailed: bool = False) -> None:
+        """Prints the steps in memory. With `detailed`, each one's whole prompt too."""
+        self.memory.replay(self.logger, detailed=detailed)
+
+    def _set_streaming(self, stream_outputs: bool) -> None:
+        if stream_outputs and not hasattr(self.model, "generate_stream"):
+            raise ValueError("`stream_outputs` needs a model that has `generate_stream`.")
+        self.stream_outputs = stream_outputs
+
+    def _approver(self) -> Any:
+        if self.approver is None or callable(self.approver):
+            return self.approver
+        from ..approvals import _approver_for
+
+        return _approver_for(self.approver)
+
+    def _own_settings(self) -> dict[str, Any]:
+        return {"writes_code": False}
+
+    def _calls_tools_itself(self) -> bool:
+        return False
+
+    def _toolbox(self, tools: dict[str, Any], values: Values) -> Toolbox:
+        return Toolbox(tools, values)
+
+    def _spare_executor(self, busy: Any) -> Any:
+        return None

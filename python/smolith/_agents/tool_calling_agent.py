@@ -1,0 +1,115 @@
+"""The agent that acts by calling its tools with JSON arguments."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from .. import _native
+from .._bridge import calling
+from .._bridge.values import Values
+from .._memory.results import ToolOutput
+from .._runtime.conversation import Conversation, conversation_of
+from .._runtime.native_agent import overrides
+from .._runtime.templates import PromptTemplates
+from .._types.errors import AgentToolExecutionError
+from .._types.media import is_image
+from ..agent_types import AgentAudio, handle_agent_output_types
+from ..memory import ActionStep, ToolCall
+from ..models import ChatMessage, Model, parse_json_if_needed
+from ..tools import Tool
+from ..tools._host_files import ModelCall
+from ..tools._toolbox import Toolbox
+from .base import MultiStepAgent
+
+
+class ToolCallingAgent(MultiStepAgent):
+    """An agent whose actions are the model's own tool calls. See `MultiStepAgent` for other arguments.
+
+    Args:
+        stream_outputs: Streams the model's replies.
+        max_tool_threads: How many calls of one step run at once.
+    """
+
+    def __init__(
+        self,
+        tools: list[Tool],
+        model: Model,
+        prompt_templates: PromptTemplates | None = None,
+        planning_interval: int | None = None,
+        stream_outputs: bool = False,
+        max_tool_threads: int | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.max_tool_threads = max_tool_threads
+        super().__init__(tools, model, prompt_templates, planning_interval=planning_interval, **kwargs)
+        self._set_streaming(stream_outputs)
+
+    @property
+    def tools_and_managed_agents(self) -> list[Any]:
+        """Everything that the model can call."""
+        return [*self.tools.values(), *self.managed_agents.values()]
+
+    def process_tool_calls(self, chat_message: ChatMessage, memory_step: ActionStep) -> Iterator[ToolCall | ToolOutput]:
+        """Makes the calls in a reply, notes them on the step, and yields each call and its result."""
+        if (held := getattr(memory_step, "_held_calls", None)) is not None:
+            yield from held.release(chat_message)
+            return
+        calls = [
+            ToolCall(each.function.name, each.function.arguments, each.id) for each in chat_message.tool_calls or []
+        ]
+        memory_step.tool_calls = calls
+        yield from calls
+        for call in calls:
+            output = self.execute_tool_call(call.name, parse_json_if_needed(call.arguments))
+            memory_step.observations = "\n".join(filter(None, [memory_step.observations, str(output)]))
+            yield ToolOutput(call.id, output, call.name == "final_answer", str(output), call)
+
+    def execute_tool_call(self, tool_name: str, arguments: dict[str, Any] | str) -> Any:
+        """Calls a tool or a managed agent. An argument that names something in `state` stands for it."""
+        known = {**self.tools, **self.managed_agents}
+        if tool_name not in known:
+            raise AgentToolExecutionError(f"There is no tool {tool_name!r}. The tools are: {', '.join(known)}.")
+        try:
+            with ModelCall(conversation_of(self).values, arguments):
+                if isinstance(arguments, dict):
+                    return calling.resolve(known[tool_name](**_named_in(self.state, arguments)))
+                return calling.resolve(known[tool_name](arguments))
+        except Exception as error:
+            raise AgentToolExecutionError(f"{tool_name} failed: {type(error).__name__}: {error}") from error
+
+    def _own_settings(self) -> dict[str, Any]:
+        holds_calls = overrides(self, "process_tool_calls")
+        return {"writes_code": False, "max_parallel_calls": self.max_tool_threads, "holds_calls": holds_calls}
+
+    def _calls_tools_itself(self) -> bool:
+        return overrides(self, "execute_tool_call")
+
+    def _toolbox(self, tools: dict[str, Any], values: Values) -> Toolbox:
+        toolbox = _NamingToolbox(tools, values)
+        toolbox.conversation = conversation_of(self)
+        toolbox.execute = self.execute_tool_call if self._calls_tools_itself() else None
+        return toolbox
+
+
+class _NamingToolbox(Toolbox):
+    """JSON cannot carry an image or a data frame, so the model passes such things by their names in `state`."""
+
+    conversation: Conversation
+
+    def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return _named_in(self.conversation.state, arguments)
+
+    def dump(self, name: str, result: Any) -> Any:
+        encoded = super().dump(name, result)
+        if name == "final_answer" or not (is_image(result) or isinstance(result, AgentAudio)):
+            return encoded
+        label = "audio.mp3" if isinstance(result, AgentAudio) else "image.png"
+        self.conversation.arguments.add(label)
+        self.conversation.state[label] = handle_agent_output_types(result)
+        form = {**encoded.form(), "text": f"{encoded}, kept as {label!r}: pass that name to use it"}
+        return _native.Encoded(form, [bytes(each) for each in encoded.buffers()])
+
+
+def _named_in(state: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    return {name: state.get(each, each) if type(each) is str else each for name, each in arguments.items()}

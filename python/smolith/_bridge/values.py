@@ -1,0 +1,79 @@
+"""Values on their way to and from Rust. The codec is the sandbox's own, and is loaded only when needed."""
+
+from __future__ import annotations
+
+import itertools
+import os
+from typing import Any
+
+from .. import _native
+from .._imports import guest
+from .media import media_from_file
+
+
+class Values:
+    """Converts the values of one conversation, and remembers the objects that crossed as records."""
+
+    def __init__(self) -> None:
+        self._objects: Any = None
+
+    @property
+    def objects(self) -> Any:
+        if self._objects is None:
+            self._objects = guest("values").Objects()
+        return self._objects
+
+    def dump(self, value: Any) -> Any:
+        """Plain data or an `Encoded`, for Rust."""
+        if _native.is_plain(value):
+            return value
+        form, buffers = guest("values").encode(value, self.objects)
+        return _native.Encoded(form, [each if isinstance(each, bytes) else bytes(each) for each in buffers])
+
+    def load(self, value: Any) -> Any:
+        """The reverse of `dump`. Raises ValueError for a value that is forged, or whose original is gone."""
+        if type(value) is not _native.Encoded:
+            return value
+        codec = guest("values")
+        loaded = codec.decode(value.form(), value.buffers(), self.objects)
+        return media_from_file(loaded.mime, loaded) if isinstance(loaded, codec.Media) else loaded
+
+    def load_or_describe(self, value: Any) -> Any:
+        """As `load`, but an object that another process held arrives as its fields."""
+        try:
+            return self.load(value)
+        except ValueError:
+            return value.plain()
+
+    def load_arguments(self, arguments: Any) -> dict[str, Any]:
+        if type(arguments) is not _native.Encoded:
+            return arguments
+        return {name: self.load(each) for name, each in arguments.fields()}
+
+
+class LiveValues(Values):
+    """For code that runs in this process: Rust sees a copy, and Python gets the object itself back."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._live: dict[int, Any] = {}
+        # A journal may bring back the labels of another process, which must match none of these.
+        self._labels = itertools.count(int.from_bytes(os.urandom(6), "big"))
+
+    def dump(self, value: Any) -> Any:
+        if _native.is_plain(value):
+            return value
+        try:
+            copy = super().dump(value)
+        except ValueError:
+            copy = guest("values").shorten(repr(value))
+        label = next(self._labels)
+        self._live[label] = value
+        return _native.Encoded.labelled(copy, label)
+
+    def dump_arguments(self, arguments: dict[str, Any]) -> Any:
+        return _native.Encoded.of_fields([(name, self.dump(each)) for name, each in arguments.items()])
+
+    def load(self, value: Any) -> Any:
+        label = value.label() if type(value) is _native.Encoded else None
+        return self._live[label] if label is not None and label in self._live else super().load(value)

@@ -1,0 +1,1 @@
+"""Messages and steps, and their exchange with Rust."""

@@ -1,0 +1,122 @@
+"""What a run returns and streams."""
+
+from __future__ import annotations
+
+import builtins
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ..monitoring import Timing, TokenUsage
+from .steps import ToolCall
+
+if TYPE_CHECKING:
+    from ..approvals import Approval
+
+
+@dataclass
+class ActionOutput:
+    """What a step gave."""
+
+    output: Any
+    is_final_answer: bool
+
+
+@dataclass
+class ToolOutput:
+    """What one tool call gave."""
+
+    id: str
+    output: Any
+    is_final_answer: bool
+    observation: str
+    tool_call: ToolCall
+
+
+class StepView(dict[str, Any]):
+    """A step as plain data by key, and as the step itself by attribute."""
+
+    _step: Any = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._step, name)
+
+
+class _StepsOnDemand:
+    """Each step's plain form holds its whole prompt, which is too much to build unasked."""
+
+    def __get__(self, result: Any, owner: type | None = None) -> Any:
+        if result is None:
+            return None
+        views = []
+        for step in result._memory_steps:
+            views.append(view := StepView(step.dict()))
+            view._step = step
+        return vars(result).setdefault("steps", views)
+
+
+@dataclass(init=False)
+class RunResult:
+    """A run's answer, with how it came about.
+
+    Attributes:
+        output: The answer, or None if the run ended without one.
+        state: "success", "max_steps_error" (the answer is a best effort), "over_budget" or "paused".
+        steps: The conversation's steps, each readable by key and by attribute.
+        token_usage: The run's tokens, its managed agents' included. None if the model did not report them.
+        limit: What ended a run that is over budget: "tokens", "cost", "seconds" or "tool_calls".
+        cost: What the tokens cost at the budget's prices.
+        run_id: The run's id in the journal.
+        files: The content of each file that code wrote, by name.
+        approvals: What a paused run waits for.
+        unknown_calls: The `tool` and `arguments` of each call whose outcome a crash left unknown.
+    """
+
+    output: Any | None
+    state: str | None
+    steps: Any
+    token_usage: TokenUsage | None
+    timing: Any
+
+    def __init__(
+        self,
+        output: Any = None,
+        state: str | None = None,
+        steps: list[Any] | None = None,
+        token_usage: TokenUsage | None = None,
+        timing: Timing | None = None,
+        messages: list[Any] | None = None,
+    ) -> None:
+        if messages is not None and steps is not None:
+            raise ValueError("Give `steps` alone: `messages` is its former name.")
+        self.output = output
+        self.state = state
+        self.steps = steps if messages is None else messages
+        self.token_usage = token_usage
+        self.timing = timing
+        self.limit: str | None = None
+        self.cost = 0.0
+        self.run_id: str | None = None
+        self.files: builtins.dict[str, bytes] = {}
+        self.approvals: list[Approval] = []
+        self.unknown_calls: list[builtins.dict[str, Any]] = []
+
+    def _show(self, steps: list[Any]) -> None:
+        self._memory_steps = list(steps)
+        del self.steps
+
+    @property
+    def messages(self) -> Any:
+        """The former name of `steps`."""
+        warnings.warn("`messages` is the former name of `steps`.", FutureWarning, stacklevel=2)
+        return self.steps
+
+    def dict(self) -> builtins.dict[str, Any]:
+        """The `output`, and the state, steps, tokens and timing as plain data."""
+        usage, timing = self.token_usage and self.token_usage.dict(), self.timing and self.timing.dict()
+        return {"output": self.output, "state": self.state, "steps": self.steps, "token_usage": usage, "timing": timing}
+
+
+RunResult.steps = _StepsOnDemand()

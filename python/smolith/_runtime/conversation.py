@@ -1,0 +1,148 @@
+"""Everything about an agent that a run changes. Runs that overlap each get their own."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from .._bridge.calling import active_runs
+from .._bridge.values import Values
+from .._memory.sync import MemorySync
+from ..memory import AgentMemory, SystemPromptStep
+from ..monitoring import Monitor
+
+if TYPE_CHECKING:
+    from .._agents.base import MultiStepAgent
+
+T = TypeVar("T")
+
+
+class _Memory(AgentMemory):
+    """Renders the system prompt only if it is read before a run has, which keeps agents cheap to make."""
+
+    def __init__(self, agent: MultiStepAgent) -> None:
+        self._agent = weakref.ref(agent)
+        self.steps = []
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "system_prompt":
+            raise AttributeError(name)
+        agent = self._agent()
+        self.system_prompt = SystemPromptStep(agent.system_prompt if agent else "")
+        return self.system_prompt
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            "system_prompt": self.system_prompt,
+            **{name: each for name, each in vars(self).items() if name != "_agent"},
+        }
+
+
+class Conversation:
+    """One conversation: its memory, its variables and its executor."""
+
+    def __init__(self, agent: MultiStepAgent) -> None:
+        self.memory: AgentMemory = _Memory(agent)
+        self.monitor = Monitor(getattr(agent, "model", None), getattr(agent, "logger", None))
+        self.state: dict[str, Any] = {}
+        self.python_executor: Any = None
+        self.task: str | None = None
+        self.step_number = 0
+        self.run_id: str | None = None
+        self.files: dict[str, bytes] = {}
+        #: The keys of `state` that came with a task or from a tool, and so go at a reset.
+        self.arguments: set[str] = set()
+        #: What the user had put in `state` before the run under way.
+        self._own_state: dict[str, Any] = {}
+        #: The steps that were there before the run under way.
+        self.earlier_steps = 0
+        self.was_used = False
+        self._start_here()
+
+    def _start_here(self) -> None:
+        self._process = os.getpid()
+        self._busy = threading.Lock()
+        self.disconnect()
+
+    def disconnect(self) -> None:
+        """Leaves the native conversation. The next run starts another from `memory`."""
+        self.native: Any = None
+        self.connected_to: object = None
+        self.mirror = MemorySync()
+        self.values = Values()
+        self.sent: dict[str, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        native = ("_busy", "native", "connected_to", "mirror", "values", "sent")
+        return {name: value for name, value in vars(self).items() if name not in native}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_here()
+
+    def take(self, agent: MultiStepAgent, reset: bool) -> Conversation:
+        """This conversation or, if another run is at it, a new one that holds nothing of that run."""
+        if self._process != os.getpid():
+            self._start_here()
+        if self._busy.acquire(blocking=False):
+            if reset:
+                self._reset()
+            self._own_state = {name: value for name, value in self.state.items() if name not in self.arguments}
+            return self
+        conversation = self.spare(agent)
+        conversation._busy.acquire()
+        conversation.state, conversation._own_state = dict(self._own_state), self._own_state
+        if not reset:
+            import copy
+
+            conversation.memory.steps = [copy.copy(step) for step in self.memory.steps[: self.earlier_steps]]
+        return conversation
+
+    def spare(self, agent: MultiStepAgent) -> Conversation:
+        """A new conversation with the same settings."""
+        conversation = Conversation(agent)
+        conversation.state = {name: value for name, value in list(self.state.items()) if name not in self.arguments}
+        conversation.python_executor = agent._spare_executor(self.python_executor)
+        return conversation
+
+    def is_taken(self) -> bool:
+        return self._busy.locked()
+
+    def release(self) -> None:
+        if self._busy.locked():
+            self._busy.release()
+
+    def _reset(self) -> None:
+        self.earlier_steps = 0
+        self.memory.reset()
+        self.monitor.reset()
+        self.run_id = None
+        for name in self.arguments:
+            self.state.pop(name, None)
+        self.arguments = set()
+        if self.was_used and hasattr(self.python_executor, "_forget"):
+            self.python_executor._forget()
+        self.disconnect()
+
+
+class PerConversation(Generic[T]):
+    """An attribute of an agent that is kept on the conversation of the current run, or else of the latest."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, agent: Any, owner: type | None = None) -> T:
+        return self if agent is None else getattr(conversation_of(agent), self._name)  # type: ignore[return-value]
+
+    def __set__(self, agent: Any, value: T) -> None:
+        setattr(conversation_of(agent), self._name, value)
+
+
+def conversation_of(agent: MultiStepAgent) -> Conversation:
+    if (run := active_runs.get().get(id(agent))) is not None and run.is_open:
+        return run.conversation
+    if "_conversation" not in vars(agent):
+        agent._conversation = Conversation(agent)
+    return agent._conversation

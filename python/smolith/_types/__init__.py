@@ -1,0 +1,1 @@
+"""The lowest layer: errors, media, schemas and printing."""

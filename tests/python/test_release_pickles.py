@@ -1,0 +1,44 @@
+"""What release 0.1 pickled or saved names private modules that have moved since."""
+
+import importlib
+import pickle
+from pathlib import Path
+
+import pytest
+from scripted import coder, run_program
+
+import smolith
+from smolith import ActionStep, AgentExecutionError, AgentImage, ChatMessage, RunResult
+
+PICKLE = Path(__file__).with_name("fixtures") / "release_0_1.pickle"
+
+
+def test_a_pickled_memory_and_result_load_whole_and_the_conversation_goes_on():
+    stored = pickle.loads(PICKLE.read_bytes())
+    task, failed, answered = stored["memory"].steps
+    assert type(task.task_images[0]) is AgentImage and type(failed.error) is AgentExecutionError
+    assert type(answered) is ActionStep and type(answered.model_output_message) is ChatMessage
+    assert type(stored["result"]) is RunResult and stored["result"].output == answered.action_output == (1, 2)
+
+    agent = coder("final_answer(3)")
+    agent.memory = stored["memory"]
+    assert agent.run("Go on.", reset=False) == 3
+    assert "ZeroDivisionError" in agent.model.seen() and "<image>" in agent.model.seen()
+
+
+def test_it_loads_in_a_program_that_has_not_imported_the_package():
+    done = run_program("import pickle; print(pickle.load(open(sys.argv[1], 'rb'))['result'].output)", PICKLE)
+    assert done.stdout == "(1, 2)\n", done.stderr
+
+
+@pytest.mark.parametrize(
+    ("old", "public", "name"),
+    [
+        ("_executor", "local_python_executor", "InterpreterError"),
+        ("_sandbox", "local_python_executor", "SandboxExecutor"),
+        ("_unsafe", "local_python_executor", "UnsafeExecutor"),
+        ("_retrying", "utils", "RateLimiter"),
+    ],
+)
+def test_a_saved_tools_imports_still_work(old, public, name):
+    assert getattr(importlib.import_module(f"smolith.{old}"), name) is getattr(getattr(smolith, public), name)
