@@ -34,7 +34,7 @@ def serve(
         max_runs: How many runs may work at once.
         journal: Where runs are recorded. The default is the agent's journal, or else the command's.
     """
-    _start(agent, ["serve"], allowed_hosts, host=host, port=port, token=token, max_runs=max_runs, journal=journal)
+    _start(agent, False, True, allowed_hosts, host=host, port=port, token=token, max_runs=max_runs, journal=journal)
 
 
 def serve_mcp(
@@ -52,12 +52,12 @@ def serve_mcp(
 
     Over stdio, whatever the program prints goes to stderr from here on. The other arguments are those of `serve`.
     """
-    command = ["mcp", "--http"] if http else ["mcp"]
-    _start(agent, command, allowed_hosts, host=host, port=port, token=token, max_runs=max_runs, journal=journal)
+    _start(agent, True, http, allowed_hosts, host=host, port=port, token=token, max_runs=max_runs, journal=journal)
 
 
-def _start(agent: MultiStepAgent, command: list[str], hosts: Iterable[str], **options: object) -> None:
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value is not None]
-    flags += [f"--allow-host={name}" for name in ([hosts] if isinstance(hosts, str) else hosts)]
-    hosting = _native.Hosting(["smolith", *command, *flags])
+def _start(agent: MultiStepAgent, mcp: bool, http: bool, hosts: Iterable[str], **options: object) -> None:
+    # As text, since a port often comes from the environment.
+    given = {name: None if value is None else str(value) for name, value in options.items()}
+    names = [hosts] if isinstance(hosts, str) else list(hosts)
+    hosting = _native.Hosting.from_arguments({"mcp": mcp, "http": bool(http), "allowed_hosts": names, **given})
     server.host(agent, hosting, server.claim_stdout(hosting))

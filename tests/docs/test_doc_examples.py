@@ -62,7 +62,7 @@ def rustc():
         name = note.get("target", {}).get("name")
         if (
             note["reason"] == "compiler-artifact"
-            and name in ("smolith", "tokio")
+            and name in ("smolith", "smolith_server", "tokio")
             and note["filenames"][0].endswith(".rlib")
         ):
             command += ["--extern", f"{name}={note['filenames'][0]}"]

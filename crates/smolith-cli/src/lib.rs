@@ -5,16 +5,14 @@ mod config;
 mod console;
 mod exit;
 mod help;
-pub mod hosting;
-mod mcp_server;
-pub mod serve;
 mod signal;
 
 use std::ffi::OsString;
 use std::time::Duration;
 
 use clap::{CommandFactory, Parser, Subcommand};
-use commands::{chat, doctor, run, runs};
+pub use commands::serve::ServerCommand;
+use commands::{chat, doctor, run, runs, serve};
 use exit::Exit;
 use smolith::{Error, Result};
 
@@ -42,10 +40,10 @@ enum Command {
     Runs(runs::RunsArgs),
     /// Offer the agent as a web page, an HTTP API and an OpenAI-style model
     #[command(after_help = help::SERVE)]
-    Serve(hosting::ServeArgs),
+    Serve(serve::ServeArgs),
     /// Offer the agent and its sandbox as tools to an MCP host
     #[command(after_help = help::MCP)]
-    Mcp(hosting::McpArgs),
+    Mcp(serve::McpArgs),
     /// Take runs from a Temporal task queue (needs the Python package smolith[temporal])
     #[command(after_help = help::WORKER)]
     Worker(commands::worker::WorkerArgs),
@@ -89,8 +87,8 @@ async fn dispatch(command: Command) -> Result<Exit> {
         Command::Chat(arguments) => chat::chat(arguments).await,
         Command::Resume(arguments) => run::resume(arguments).await,
         Command::Runs(arguments) => runs::runs(arguments).await,
-        Command::Serve(arguments) => hosting::Hosting::from(arguments).run_configured().await,
-        Command::Mcp(arguments) => hosting::Hosting::from(arguments).run_configured().await,
+        Command::Serve(arguments) => ServerCommand::from(arguments).run().await,
+        Command::Mcp(arguments) => ServerCommand::from(arguments).run().await,
         Command::Worker(arguments) => commands::worker::worker(arguments),
         Command::Doctor(arguments) => doctor::doctor(arguments).await,
         Command::Completions { shell } => {

@@ -11,7 +11,6 @@ use smolith::internal::Listener;
 use smolith::journal::Replay;
 use smolith::memory::Step;
 use smolith::{Cancel, Event, EventKind, Json, Media, Result, Task};
-use smolith_cli::serve::served;
 use smolith_core::prompts;
 
 use crate::agent::{Agent, Manager};
@@ -34,7 +33,7 @@ pub struct Conversation {
     /// That of the first turn, which is the one that gets launched.
     executor: Option<PythonExecutor>,
     /// What a server adds to the next turn.
-    served: Mutex<Option<Arc<served::Turn>>>,
+    served: Mutex<Option<Arc<smolith_server::internal::Turn>>>,
 }
 
 /// How a turn is to be taken.
@@ -186,7 +185,7 @@ impl Conversation {
     ) -> PyResult<Job> {
         let mut task = task(assignment, variables)?;
         if let Some(request) = lock(&self.served).as_ref().and_then(|served| served.request.as_ref()) {
-            task = request.furnish(task);
+            task = request.add_to(task);
         }
         self.job(agent, turn, manager, |conversation| {
             Box::pin(async { conversation.run(task).await.map(Outcome) })

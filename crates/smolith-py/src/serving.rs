@@ -2,12 +2,14 @@
 
 use std::ffi::OsString;
 use std::os::fd::{FromRawFd, RawFd};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use smolith::{BoxFuture, Result};
-use smolith_cli::hosting::{self, Output};
-use smolith_cli::serve::served::{About, Served, Talk, Turn};
+use smolith::{BoxFuture, Error, Result};
+use smolith_cli::ServerCommand;
+use smolith_server::internal::{AgentInfo, Output, Protocol, ServedAgent, ServedConversation, Turn};
+use smolith_server::{Options, Server};
 use tokio::sync::Notify;
 
 use crate::agent::Agent;
@@ -16,30 +18,82 @@ use crate::job::Job;
 use crate::journal::Journal;
 use crate::port::Port;
 
-/// A server, from the arguments of its command.
+/// The settings of a server, and the means to stop it.
 #[pyclass(frozen, module = "smolith._native")]
 struct Hosting {
-    hosting: Arc<hosting::Hosting>,
+    protocol: Protocol,
+    options: Options,
+    journal: Option<PathBuf>,
+    no_journal: bool,
+    agent_name: Result<Option<String>>,
     stop: Arc<Notify>,
+}
+
+/// The arguments of `smolith.serve` and `smolith.serve_mcp`.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Arguments {
+    mcp: bool,
+    http: bool,
+    host: Option<String>,
+    port: Option<String>,
+    token: Option<String>,
+    allowed_hosts: Vec<String>,
+    max_runs: Option<String>,
+    journal: Option<PathBuf>,
 }
 
 #[pymethods]
 impl Hosting {
+    /// From the command line of `smolith serve` or `smolith mcp`.
     #[new]
     fn new(arguments: Vec<OsString>) -> PyResult<Self> {
-        let hosting = hosting::Hosting::parse(arguments).map_err(errors::raise)?;
-        Ok(Self { hosting: Arc::new(hosting), stop: Arc::default() })
+        let command = ServerCommand::parse(arguments).map_err(errors::raise)?;
+        let (journal, no_journal) = command.journal_flags();
+        let (options, agent_name) = (command.options(), command.python_agent());
+        Ok(Self {
+            protocol: command.protocol,
+            options,
+            journal,
+            no_journal,
+            agent_name,
+            stop: Arc::default(),
+        })
     }
 
-    fn agent_name(&self) -> PyResult<Option<&str>> {
-        self.hosting.python_agent().map_err(errors::raise)
+    #[staticmethod]
+    fn from_arguments(given: Arguments) -> PyResult<Self> {
+        let number = |name: &str, text: &Option<String>| {
+            let wrong =
+                |_| errors::raise(Error::config(format!("{name} must be a whole number up to 65535")));
+            text.as_deref().map(str::parse::<u16>).transpose().map_err(wrong)
+        };
+        let options = given.host.into_iter().fold(Options::new(), Options::host);
+        let options = number("port", &given.port)?.into_iter().fold(options, Options::port);
+        let options = number("max_runs", &given.max_runs)?.into_iter().fold(options, Options::max_runs);
+        let options = given.token.into_iter().fold(options, Options::token);
+        let options = given.allowed_hosts.into_iter().fold(options, Options::allow_host);
+        let protocol =
+            if given.mcp { Protocol::mcp(given.http || given.port.is_some()) } else { Protocol::Web };
+        let journal = given.journal.or_else(|| std::env::var_os("SMOLITH_JOURNAL").map(PathBuf::from));
+        Ok(Self { protocol, options, journal, no_journal: false, agent_name: Ok(None), stop: Arc::default() })
+    }
+
+    /// The signals on which a server should clean up and end.
+    #[staticmethod]
+    fn ending_signals() -> Vec<i32> {
+        smolith_server::internal::ending_signals().to_vec()
+    }
+
+    fn agent_name(&self) -> PyResult<Option<String>> {
+        self.agent_name.clone().map_err(errors::raise)
     }
 
     fn speaks_on_stdout(&self) -> bool {
-        self.hosting.speaks_on_stdout()
+        self.protocol == Protocol::McpStdio
     }
 
-    /// A job that asks for each `turn`, and tells when a conversation is `over`. It takes `stdout` for its own.
+    /// A job that asks for each `turn`, and tells when a conversation is `over`. It closes `stdout` when it ends.
     fn run(
         &self,
         outline: &Agent,
@@ -47,21 +101,30 @@ impl Hosting {
         journal: Option<&Journal>,
         stdout: Option<RawFd>,
     ) -> PyResult<Job> {
-        let (hosting, stop) = (self.hosting.clone(), self.stop.clone());
-        let (about, interpreter) = (About::of(&outline.agent), interpreter.map(|lent| lent.agent.clone()));
-        let journal = journal.map(|journal| journal.0.clone());
+        let (protocol, options, stop) = (self.protocol, self.options.clone(), self.stop.clone());
+        let (info, interpreter) = (AgentInfo::of(&outline.agent), interpreter.map(|own| own.agent.clone()));
+        let (location, no_journal) = (self.journal.clone(), self.no_journal);
+        let own_journal = journal.map(|journal| journal.0.clone());
         let stdout: Output = match stdout {
             // SAFETY: the caller has just duplicated the descriptor, and never uses it again.
             Some(descriptor) => Box::new(unsafe { tokio::fs::File::from_raw_fd(descriptor) }),
             None => Box::new(tokio::io::sink()),
         };
         Job::new(|port| async move {
-            let agent = Arc::new(PythonAgent { port, about, interpreter });
-            hosting.run(agent, journal, stdout, stop.notified()).await
+            let journal = match (location, own_journal) {
+                _ if no_journal => None,
+                (Some(location), _) => Some(smolith::Journal::open(location)?),
+                (None, Some(own)) => Some(own),
+                (None, None) => Some(smolith::Journal::open(smolith::journal::default_location()?)?),
+            };
+            let agent = Arc::new(PythonAgent { port, info, interpreter });
+            let server = Server::open(agent, journal, protocol, &options, stdout).await?;
+            server.print_address();
+            server.run_until(stop.notified()).await
         })
     }
 
-    /// Has the job put its runs to rest, and end.
+    /// Has the job stop its runs, and end.
     fn stop(&self) {
         self.stop.notify_one();
     }
@@ -69,17 +132,17 @@ impl Hosting {
 
 struct PythonAgent {
     port: Port,
-    about: About,
+    info: AgentInfo,
     interpreter: Option<smolith::Agent>,
 }
 
-impl Served for PythonAgent {
-    fn about(&self) -> About {
-        self.about.clone()
+impl ServedAgent for PythonAgent {
+    fn info(&self) -> AgentInfo {
+        self.info.clone()
     }
 
-    fn converse(&self) -> Box<dyn Talk> {
-        Box::new(PythonTalk { port: self.port.clone(), key: smolith::journal::new_id() })
+    fn new_conversation(&self) -> Box<dyn ServedConversation> {
+        Box::new(PythonConversation { port: self.port.clone(), key: smolith::journal::new_id() })
     }
 
     fn interpreter(&self) -> Option<smolith::Agent> {
@@ -87,19 +150,19 @@ impl Served for PythonAgent {
     }
 }
 
-/// Python keeps the conversation's desk under `key`.
-struct PythonTalk {
+/// Python keeps the conversation's memory and sandbox under `key`.
+struct PythonConversation {
     port: Port,
     key: String,
 }
 
-impl Talk for PythonTalk {
+impl ServedConversation for PythonConversation {
     fn take_turn(&mut self, turn: Turn) -> BoxFuture<'_, Result<()>> {
         Box::pin(self.port.ask("turn", (self.key.clone(), ServedTurn(Arc::new(turn))), |_| Ok(())))
     }
 }
 
-impl Drop for PythonTalk {
+impl Drop for PythonConversation {
     fn drop(&mut self) {
         self.port.tell("over", self.key.clone());
     }

@@ -23,7 +23,7 @@ def main(arguments: list[str]) -> int:
     try:
         name, stdout = hosting.agent_name(), server.claim_stdout(hosting)
         agent = _load(name or "")
-        for stop in (signal.SIGINT, signal.SIGTERM):
+        for stop in hosting.ending_signals():
             signal.signal(stop, signal.default_int_handler)
         server.host(agent, hosting, stdout)
     except ValueError as error:

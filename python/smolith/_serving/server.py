@@ -5,7 +5,10 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from .. import _native
@@ -67,12 +70,39 @@ def host(agent: MultiStepAgent, hosting: _native.Hosting, stdout: int | None) ->
     """Serves until Ctrl-C, or until an MCP host hangs up."""
     turns = _Turns(agent)
     journal = agent.journal._native if agent.journal else None
-    with interpreter.lend(agent) if native_agent.has_sandbox(agent) else contextlib.nullcontext() as lent:
+    lending = interpreter.lend(agent) if native_agent.has_sandbox(agent) else contextlib.nullcontext()
+    with _stopping_on_signals(hosting), lending as lent:
         job = hosting.run(native_agent.outline(agent), lent, journal, stdout)
         # On a loop, a tool that blocks gets a thread, and so holds up neither other runs nor Stop.
         serving = asyncio.run_coroutine_threadsafe(turns.run(job), threads.spare_loop(calling.running_loop()))
         try:
             serving.result()
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit) as stop:
             hosting.stop()
             serving.result()
+            if isinstance(stop, SystemExit):
+                raise
+
+
+@contextlib.contextmanager
+def _stopping_on_signals(hosting: _native.Hosting) -> Iterator[None]:
+    """Stops the server on each signal that the program does not handle. One that would have killed it still ends it."""
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {number: signal.getsignal(number) for number in hosting.ending_signals() if is_main}
+    replaced = {number: old for number, old in handlers.items() if old in (signal.SIG_DFL, signal.default_int_handler)}
+    deadly: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        hosting.stop()
+        if replaced[number] == signal.SIG_DFL:
+            deadly.append(number)
+
+    for number in replaced:
+        signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        for number, old in replaced.items():
+            signal.signal(number, old)
+    if deadly:
+        sys.exit(128 + deadly[0])

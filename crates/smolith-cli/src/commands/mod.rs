@@ -6,5 +6,6 @@ pub mod flags;
 mod results;
 pub mod run;
 pub mod runs;
+pub mod serve;
 mod session;
 pub mod worker;

@@ -103,7 +103,7 @@ pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
                 let (run, events) = (journal.run(&run_id).await?, journal.events(&run_id, 0).await?);
                 format!("{:#}", json!({"version": 1, "run": run, "events": events}))
             } else {
-                crate::serve::export(&journal, &run_id).await?
+                smolith_server::internal::export(&journal, &run_id).await?
             };
             output.map_or_else(|| console::output(&text), |path| save(&path, text.as_bytes()).map(drop))?;
         }

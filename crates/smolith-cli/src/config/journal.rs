@@ -27,11 +27,7 @@ impl JournalArgs {
         if self.no_journal {
             return Ok(None);
         }
-        let default = || Some(dirs::data_dir()?.join("smolith").join("runs.db"));
-        let place = self.journal.clone().or_else(default);
-        let place = place
-            .ok_or_else(|| Error::config("there is no home folder: pass --journal FILE or --no-journal"))?;
-        Journal::open(place).map(Some)
+        Journal::open(self.journal.clone().map_or_else(smolith::journal::default_location, Ok)?).map(Some)
     }
 
     /// For commands that mean nothing without one.

@@ -1,10 +1,17 @@
 //! Which store a journal's location names.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::store::Store;
 use crate::{Error, Result};
+
+/// Where the command and Python's servers record runs, unless they are told otherwise.
+#[doc(hidden)]
+pub fn default_location() -> Result<PathBuf> {
+    let missing = || Error::config("there is no home folder: pass --journal FILE or --no-journal");
+    Ok(dirs::data_dir().ok_or_else(missing)?.join("smolith").join("runs.db"))
+}
 
 pub(super) fn open(location: &Path) -> Result<Arc<dyn Store>> {
     let text = location.to_string_lossy();

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
+pub use location::default_location;
 pub(crate) use recorder::Recorder;
 pub use replay::Replay;
 pub use run_info::{RunInfo, Status};

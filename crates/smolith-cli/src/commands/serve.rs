@@ -1,0 +1,133 @@
+//! `smolith serve` and `smolith mcp`.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, Parser};
+use smolith::{Error, Result};
+use smolith_server::internal::{DEFAULT_HOST, DEFAULT_MAX_RUNS, Protocol, RustAgent, stop_signal};
+use smolith_server::{Options, Server};
+
+use crate::config::{AgentArgs, Assembled, JournalArgs};
+use crate::exit::Exit;
+use crate::{Cli, Command};
+
+#[derive(Args)]
+pub struct ServeArgs {
+    /// An agent defined in Python, or a function that makes one, such as app:agent or app.py:agent
+    #[arg(long, value_name = "MODULE:NAME", help_heading = "Agent")]
+    agent: Option<String>,
+    #[command(flatten)]
+    server: ServerArgs,
+    #[command(flatten)]
+    flags: AgentArgs,
+    #[command(flatten)]
+    journal: JournalArgs,
+}
+
+#[derive(Args)]
+pub struct McpArgs {
+    /// Speak streamable HTTP in place of stdio. --port implies it
+    #[arg(long, help_heading = "Server")]
+    http: bool,
+    #[command(flatten)]
+    shared: ServeArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Server")]
+struct ServerArgs {
+    /// The address to listen on
+    #[arg(long, default_value = DEFAULT_HOST, value_name = "ADDRESS")]
+    host: String,
+    /// The port to listen on; 0 picks a free one [default: 7654, or a free one if that is taken]
+    #[arg(long)]
+    port: Option<u16>,
+    /// What clients must present [default: $SMOLITH_TOKEN, or a new random one]
+    #[arg(long)]
+    token: Option<String>,
+    /// A name by which clients reach the server, such as a proxy's
+    #[arg(long = "allow-host", value_name = "NAME")]
+    allowed_hosts: Vec<String>,
+    /// How many runs may work at once
+    #[arg(long, default_value_t = DEFAULT_MAX_RUNS, value_name = "N")]
+    max_runs: u16,
+}
+
+/// Either command, parsed. The Python package runs it itself when it has `--agent`.
+pub struct ServerCommand {
+    pub protocol: Protocol,
+    arguments: ServeArgs,
+}
+
+impl From<ServeArgs> for ServerCommand {
+    fn from(arguments: ServeArgs) -> Self {
+        Self { protocol: Protocol::Web, arguments }
+    }
+}
+
+impl From<McpArgs> for ServerCommand {
+    fn from(McpArgs { http, shared }: McpArgs) -> Self {
+        Self { protocol: Protocol::mcp(http || shared.server.port.is_some()), arguments: shared }
+    }
+}
+
+impl ServerCommand {
+    pub fn parse(arguments: Vec<OsString>) -> Result<Self> {
+        let refused =
+            |error: clap::Error| Error::config(error.to_string().lines().next().unwrap_or_default());
+        match Cli::try_parse_from(arguments).map_err(refused)?.command {
+            Command::Serve(arguments) => Ok(arguments.into()),
+            Command::Mcp(arguments) => Ok(arguments.into()),
+            _ => Err(Error::config("this command starts no server")),
+        }
+    }
+
+    /// The value of `--agent`.
+    pub fn python_agent(&self) -> Result<Option<String>> {
+        let ServeArgs { agent, flags, .. } = &self.arguments;
+        let setup = flags.to_setup();
+        match setup.as_object().and_then(|given| given.keys().next()).filter(|_| agent.is_some()) {
+            Some(flag) => Err(Error::config(format!(
+                "--{} does not apply to an agent given by --agent: set it in Python",
+                flag.replace('_', "-")
+            ))),
+            None => Ok(agent.clone()),
+        }
+    }
+
+    pub fn options(&self) -> Options {
+        let ServerArgs { host, port, token, allowed_hosts, max_runs } = &self.arguments.server;
+        let options = port.iter().copied().fold(Options::new().host(host).max_runs(*max_runs), Options::port);
+        allowed_hosts.iter().fold(token.iter().fold(options, Options::token), Options::allow_host)
+    }
+
+    /// `--journal` and `--no-journal`.
+    pub fn journal_flags(&self) -> (Option<PathBuf>, bool) {
+        (self.arguments.journal.journal.clone(), self.arguments.journal.no_journal)
+    }
+
+    /// Serves the agent of the flags until a signal comes, or an MCP host hangs up.
+    pub(crate) async fn run(self) -> Result<Exit> {
+        if self.python_agent()?.is_some() {
+            return Err(Error::config("--agent needs the Python package: run this as `python -m smolith …`"));
+        }
+        let mut stop = std::pin::pin!(stop_signal());
+        let Assembled { builder, setup, servers, .. } = tokio::select! {
+            assembled = self.arguments.flags.assemble() => assembled?,
+            () = &mut stop => return Ok(Exit::Success),
+        };
+        let served = async {
+            let agent = builder.stream_outputs(self.protocol == Protocol::Web).build()?;
+            let agent = Arc::new(RustAgent { agent, setup: Some(setup) });
+            let (journal, stdout) = (self.arguments.journal.open()?, Box::new(tokio::io::stdout()));
+            let server = Server::open(agent, journal, self.protocol, &self.options(), stdout).await?;
+            server.print_address();
+            server.run_until(stop).await
+        };
+        let served = served.await;
+        servers.close().await;
+        served.map(|()| Exit::Success)
+    }
+}

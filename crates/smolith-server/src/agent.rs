@@ -1,0 +1,135 @@
+//! What a server needs of an agent. It is implemented here for a Rust [`Agent`], and in the bindings for Python's.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use smolith::internal::Listener;
+use smolith::{
+    Agent, Approval, BoxFuture, Cancel, Conversation, Decision, File, Journal, Json, Media, Result, Task,
+    ToolSpec,
+};
+use smolith_core::settings::Style;
+
+use crate::error::ApiError;
+use crate::limits;
+
+pub type Approver = Arc<dyn Fn(Approval) -> BoxFuture<'static, Decision> + Send + Sync>;
+
+/// An agent that can hold many conversations at once.
+pub trait ServedAgent: Send + Sync {
+    fn info(&self) -> AgentInfo;
+
+    /// A conversation with a memory and a sandbox of its own.
+    fn new_conversation(&self) -> Box<dyn ServedConversation>;
+
+    /// An agent with the same sandbox and tools, to run a client's code. `None` if code would not be confined.
+    fn interpreter(&self) -> Option<Agent>;
+}
+
+/// One conversation. Its results are read from its events and its journal.
+pub trait ServedConversation: Send {
+    fn take_turn(&mut self, turn: Turn) -> BoxFuture<'_, Result<()>>;
+}
+
+#[derive(Debug, Clone, Serialize)]
+pub struct AgentInfo {
+    pub name: Option<String>,
+    pub description: Option<String>,
+    /// Tools and managed agents.
+    pub tools: Vec<Arc<ToolSpec>>,
+}
+
+/// What a client asks.
+#[derive(Debug, Clone, Default)]
+pub struct Request {
+    pub text: String,
+    pub files: Vec<File>,
+    pub media: Vec<Media>,
+    pub output_schema: Option<Json>,
+}
+
+pub struct Turn {
+    pub run_id: String,
+    /// `None` resumes the run's last turn.
+    pub request: Option<Request>,
+    pub journal: Journal,
+    pub listener: Listener,
+    pub approver: Approver,
+    pub cancel: Cancel,
+}
+
+impl Turn {
+    /// Has `agent` take this turn in `conversation`. If it has an approver, that one is asked and not the server.
+    pub fn attach(&self, conversation: &mut Conversation, agent: Agent) {
+        let agent = if agent.has_approver() { agent } else { agent.with_approver(self.approver.clone()) };
+        conversation.set_agent(agent.with_journal(self.journal.clone()));
+        conversation.set_id(self.run_id.clone());
+        conversation.set_listener(Some(self.listener.clone()));
+        conversation.cancel_on(self.cancel.clone());
+    }
+}
+
+impl Request {
+    pub(crate) fn check_limits(&self) -> Result<(), ApiError> {
+        limits::TEXT.check("the task", self.text.len())?;
+        limits::ATTACHMENTS.check("the number of attachments", self.files.len() + self.media.len())?;
+        self.media.iter().try_for_each(|media| limits::NAME.check("a media type", media.mime().len()))?;
+        self.output_schema
+            .iter()
+            .try_for_each(|schema| limits::SCHEMA.check("the schema", schema.to_string().len()))
+    }
+
+    /// Adds the files, the media and the schema to `task`.
+    pub fn add_to(&self, task: Task) -> Task {
+        let task = self.files.iter().cloned().fold(task, Task::attach);
+        let task = self.media.iter().cloned().fold(task, Task::media);
+        self.output_schema.iter().cloned().fold(task, Task::output_schema)
+    }
+}
+
+impl AgentInfo {
+    pub fn of(agent: &Agent) -> Self {
+        Self {
+            name: agent.name().map(str::to_owned),
+            description: agent.description().map(str::to_owned),
+            tools: agent.settings().toolbox.specs().cloned().collect(),
+        }
+    }
+}
+
+pub struct RustAgent {
+    pub agent: Agent,
+    /// The command's flags, from which `smolith resume` builds the agent again.
+    pub setup: Option<Json>,
+}
+
+impl ServedAgent for RustAgent {
+    fn info(&self) -> AgentInfo {
+        AgentInfo::of(&self.agent)
+    }
+
+    fn new_conversation(&self) -> Box<dyn ServedConversation> {
+        let mut conversation = self.agent.conversation();
+        if let Some(setup) = &self.setup {
+            conversation.set_setup(setup.clone());
+        }
+        Box::new((self.agent.clone(), conversation))
+    }
+
+    fn interpreter(&self) -> Option<Agent> {
+        (self.agent.settings().style == Style::Code).then(|| self.agent.clone())
+    }
+}
+
+impl ServedConversation for (Agent, Conversation) {
+    fn take_turn(&mut self, turn: Turn) -> BoxFuture<'_, Result<()>> {
+        let (agent, conversation) = self;
+        turn.attach(conversation, agent.clone());
+        Box::pin(async move {
+            match turn.request {
+                Some(request) => conversation.run(request.add_to(Task::new(&request.text))).await.map(drop),
+                None => conversation.resume().await.map(drop),
+            }
+        })
+    }
+}

@@ -1,0 +1,242 @@
+//! The routes under `/api`, which `docs/serve.md` describes.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::rejection::{JsonRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::sse::{self, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use futures_util::StreamExt;
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+use serde_json::json;
+use smolith::journal::{RunInfo, Status};
+use smolith::{Decision, ErrorKind, File, Json};
+
+use crate::agent::Request;
+use crate::error::ApiError;
+use crate::runs::{EventId, Followed, RunManager, follow};
+use crate::{limits, page};
+
+pub type ApiResult = Result<Response, ApiError>;
+pub type Body<T> = Result<axum::Json<T>, JsonRejection>;
+type Shared = State<Arc<RunManager>>;
+
+pub fn routes(runs: Arc<RunManager>) -> Router {
+    Router::new()
+        .route("/", get(async |State(runs): Shared| page::response(&runs.agent_info)))
+        .route("/api/agent", get(async |State(runs): Shared| axum::Json(runs.agent_info.clone())))
+        .route("/api/runs", get(list).post(create))
+        .route("/api/runs/{id}", get(show).delete(delete))
+        .route("/api/runs/{id}/turns", post(follow_up))
+        .route("/api/runs/{id}/events", get(events))
+        .route("/api/runs/{id}/approvals/{approval}", post(decide))
+        .route("/api/runs/{id}/stop", post(stop))
+        .route("/api/runs/{id}/resume", post(resume))
+        .route("/api/runs/{id}/files/{*name}", get(download))
+        .route("/api/runs/{id}/export", get(export))
+        .with_state(runs)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct TaskBody {
+    task: String,
+    #[serde(default)]
+    files: Vec<File>,
+    output_schema: Option<Json>,
+}
+
+#[derive(Deserialize)]
+struct ListQuery {
+    limit: Option<usize>,
+    search: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct EventsQuery {
+    after: Option<String>,
+    /// Adds what only the page needs.
+    #[serde(default)]
+    page: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DecisionBody {
+    decision: Decision,
+    resume: Option<bool>,
+}
+
+async fn find(runs: &RunManager, id: &str) -> Result<RunInfo, ApiError> {
+    limits::NAME.check("the run's id", id.len())?;
+    runs.journal.run(id).await.map_err(|error| match error.kind() {
+        ErrorKind::Config => ApiError::not_found(error.to_string()),
+        _ => error.into(),
+    })
+}
+
+fn accepted(id: &str) -> ApiResult {
+    Ok((StatusCode::ACCEPTED, axum::Json(json!({"id": id}))).into_response())
+}
+
+async fn list(State(runs): Shared, listing: Result<Query<ListQuery>, QueryRejection>) -> ApiResult {
+    let Query(ListQuery { limit, search }) = listing?;
+    let search = search.unwrap_or_default();
+    limits::NAME.check("the search", search.len())?;
+    let search = search.to_lowercase();
+    let all = runs.journal.runs().await?.into_iter();
+    let found = all.filter(|run| run.id == search || run.task.to_lowercase().contains(&search));
+    let described = found.take(limit.unwrap_or(100)).map(|run| describe(&runs, &run));
+    Ok(axum::Json(json!({"runs": described.collect::<Vec<_>>()})).into_response())
+}
+
+fn describe(runs: &RunManager, run: &RunInfo) -> Json {
+    let active = runs.active_turn(&run.id);
+    let mut described = json!(run);
+    described["driven_here"] = active.is_some().into();
+    described["waiting"] = (run.status == Status::Paused
+        || active.is_some_and(|active| active.waiting_since().is_some()))
+    .into();
+    described
+}
+
+async fn show(State(runs): Shared, Path(id): Path<String>) -> ApiResult {
+    let mut run = describe(&runs, &find(&runs, &id).await?);
+    let files = runs.journal.files(&id).await?;
+    run["files"] = files.iter().map(|file| json!({"name": file.name(), "size": file.data().len()})).collect();
+    run["approvals"] = json!(runs.approvals(&id).await?);
+    run["answer"] = json!(runs.journal.answer(&id).await?.map(|answer| answer.to_json()));
+    Ok(axum::Json(run).into_response())
+}
+
+async fn create(State(runs): Shared, body: Body<TaskBody>) -> ApiResult {
+    begin(&runs, &smolith::journal::new_id(), body?.0).await
+}
+
+async fn follow_up(State(runs): Shared, Path(id): Path<String>, body: Body<TaskBody>) -> ApiResult {
+    find(&runs, &id).await?;
+    begin(&runs, &id, body?.0).await
+}
+
+async fn begin(
+    runs: &Arc<RunManager>,
+    id: &str,
+    TaskBody { task, files, output_schema }: TaskBody,
+) -> ApiResult {
+    if task.trim().is_empty() {
+        return Err(ApiError::bad_request("the task is empty: say what the agent should do"));
+    }
+    // Reading a file from JSON does not check its name.
+    let files = files.iter().map(|file| limits::checked_file(file.name(), file.bytes()));
+    let files = files.collect::<Result<_, _>>()?;
+    runs.start(id, Some(Request { text: task, files, media: Vec::new(), output_schema })).await?;
+    accepted(id)
+}
+
+async fn resume(State(runs): Shared, Path(id): Path<String>) -> ApiResult {
+    if matches!(find(&runs, &id).await?.status, Status::Answered | Status::OutOfSteps) {
+        return Err(ApiError::conflict("the run has its answer: give it another task instead"));
+    }
+    runs.start(&id, None).await?;
+    accepted(&id)
+}
+
+async fn stop(State(runs): Shared, Path(id): Path<String>) -> ApiResult {
+    match runs.active_turn(&id) {
+        Some(active) => active.cancel.cancel(),
+        None if matches!(find(&runs, &id).await?.status, Status::Running | Status::Queued) => {
+            return Err(ApiError::conflict("another process drives this run: stop it there"));
+        }
+        None => {}
+    }
+    accepted(&id)
+}
+
+async fn decide(
+    State(runs): Shared,
+    Path((id, approval)): Path<(String, String)>,
+    body: Body<DecisionBody>,
+) -> ApiResult {
+    let DecisionBody { decision, resume } = body?.0;
+    limits::NAME.check("the approval's id", approval.len())?;
+    match &decision {
+        Decision::Reject(reason) => limits::REASON.check("the reason", reason.len())?,
+        Decision::Edit(input) => limits::TEXT.check("the edit", input.to_string().len())?,
+        _ => {}
+    }
+    find(&runs, &id).await?;
+    let Some(asked) = runs.approvals(&id).await?.into_iter().find(|asked| asked.id == approval) else {
+        return Err(ApiError::conflict(format!(
+            "the run does not wait for {approval:?}: it may be decided already"
+        )));
+    };
+    match (&decision, asked.tool) {
+        (Decision::Edit(input), Some(_)) if !input.is_object() => {
+            return Err(ApiError::bad_request("edited arguments must be a JSON object"));
+        }
+        (Decision::Edit(input), None) if !input.is_string() => {
+            return Err(ApiError::bad_request("edited code must be a string"));
+        }
+        _ => runs.decide(&id, &approval, decision, resume.unwrap_or(true)).await?,
+    }
+    accepted(&id)
+}
+
+async fn delete(State(runs): Shared, Path(id): Path<String>) -> ApiResult {
+    find(&runs, &id).await?;
+    runs.journal.delete(&id).await?;
+    runs.take_idle(&id);
+    Ok(StatusCode::NO_CONTENT.into_response())
+}
+
+async fn events(
+    State(runs): Shared,
+    Path(id): Path<String>,
+    headers: HeaderMap,
+    following: Result<Query<EventsQuery>, QueryRejection>,
+) -> ApiResult {
+    let Query(EventsQuery { after, page }) = following?;
+    let last = headers.get("last-event-id").and_then(|last| last.to_str().ok()).or(after.as_deref());
+    let position = last.map_or(Ok(EventId::default()), str::parse);
+    let position =
+        position.map_err(|_| ApiError::bad_request("that is no event's id: give one like 12 or 12.3"))?;
+    if runs.active_turn(&id).is_none() {
+        find(&runs, &id).await?;
+    }
+    let messages = follow(runs, id, position).map(move |followed| {
+        let message = sse::Event::default();
+        let (message, data) = match followed {
+            Ok(Followed::Event(position, event)) => {
+                (message.id(position.to_string()), if page { page::event(&event) } else { json!(event) })
+            }
+            Ok(Followed::End(run)) => (message.event("end"), json!(run)),
+            Err(error) => (message.event("failed"), ApiError::from(error).to_json()),
+        };
+        Ok::<_, Infallible>(message.data(data.to_string()))
+    });
+    Ok(Sse::new(messages).keep_alive(KeepAlive::default()).into_response())
+}
+
+async fn download(State(runs): Shared, Path((id, name)): Path<(String, String)>) -> ApiResult {
+    find(&runs, &id).await?;
+    let file = runs.journal.files(&id).await?.into_iter().find(|file| file.name() == name);
+    let file = file.ok_or_else(|| ApiError::not_found(format!("the run made no file named {name:?}")))?;
+    Ok(attachment(&name, page::download_type(&name), file.bytes()))
+}
+
+async fn export(State(runs): Shared, Path(id): Path<String>) -> ApiResult {
+    find(&runs, &id).await?;
+    Ok(attachment(&format!("run-{id}.html"), "text/html", page::export(&runs.journal, &id).await?))
+}
+
+fn attachment(path: &str, mime: &str, content: impl IntoResponse) -> Response {
+    let name = utf8_percent_encode(path.rsplit('/').next().unwrap_or(path), NON_ALPHANUMERIC);
+    let disposition = format!("attachment; filename*=UTF-8''{name}");
+    ([(header::CONTENT_TYPE, mime.to_owned()), (header::CONTENT_DISPOSITION, disposition)], content)
+        .into_response()
+}

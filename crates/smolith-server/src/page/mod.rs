@@ -1,0 +1,69 @@
+//! Puts the page together as one document, for the server and for exports alike.
+
+mod render;
+
+use axum::http::header;
+use axum::response::{Html, IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::json;
+use smolith::{Journal, Json, Result};
+
+pub use self::render::{download_type, event};
+use crate::agent::AgentInfo;
+
+const HTML: &str = include_str!("index.html");
+const STYLES: [&str; 2] = [include_str!("frame.css"), include_str!("run.css")];
+/// They become one module, in this order.
+const SCRIPTS: [&str; 10] = [
+    include_str!("dom.js"),
+    include_str!("highlight.js"),
+    include_str!("trace.js"),
+    include_str!("steps.js"),
+    include_str!("chat.js"),
+    include_str!("timeline.js"),
+    include_str!("prompt.js"),
+    include_str!("controls.js"),
+    include_str!("server.js"),
+    include_str!("main.js"),
+];
+/// An export holds the run's files up to this size in all, and names the others.
+const EXPORTED_FILE_BYTES: usize = 20 << 20;
+
+pub fn response(agent: &AgentInfo) -> Response {
+    let (policy, html) = assemble(&json!({"agent": agent}), "'self'");
+    ([(header::CONTENT_SECURITY_POLICY, policy)], Html(html)).into_response()
+}
+
+/// One run as a page that needs no server.
+pub async fn export(journal: &Journal, id: &str) -> Result<String> {
+    let run = journal.run(id).await?;
+    let events: Vec<_> = journal.events(id, 0).await?.iter().map(event).collect();
+    let (mut files, mut room) = (serde_json::Map::new(), EXPORTED_FILE_BYTES);
+    for file in journal.files(id).await? {
+        if let Some(left) = room.checked_sub(file.data().len()) {
+            let (mime, data) = (download_type(file.name()), BASE64_STANDARD.encode(file.data()));
+            files.insert(file.name().to_owned(), format!("data:{mime};base64,{data}").into());
+            room = left;
+        }
+    }
+    Ok(assemble(&json!({"run": run, "events": events, "files": files}), "").1)
+}
+
+/// The page's Content-Security-Policy, which lets it reach `server` alone, and the page with `data` in it.
+fn assemble(data: &Json, server: &str) -> (String, String) {
+    let nonce = uuid::Uuid::new_v4().simple();
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; img-src data: {server}; \
+         media-src data:; connect-src data: {server}; base-uri 'none'; form-action 'none'"
+    );
+    let (styles, scripts) = (STYLES.join("\n"), SCRIPTS.join("\n"));
+    // Without a `<`, nothing in the data can end its element.
+    let data = data.to_string().replace('<', "\\u003c");
+    let head = format!(
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"{policy}\">\n\
+         <style nonce=\"{nonce}\">\n{styles}</style>\n\
+         <script type=\"application/json\" id=\"data\">{data}</script>\n\
+         <script type=\"module\" nonce=\"{nonce}\">\n{scripts}</script>\n</head>"
+    );
+    (policy, HTML.replacen("</head>", &head, 1))
+}

@@ -1,0 +1,179 @@
+// Folds a run's events into turns, steps and calls. It knows nothing of the page.
+
+const MAX_PRINTED = 100_000;
+
+class Trace {
+  /** The top agent's turns. A managed agent's turn is the `turn` of the call that started it. */
+  turns = [];
+  /** The approvals that the run waits for, by id. */
+  approvals = new Map();
+  /** The turns and steps that changed since the page last drew them. */
+  changed = new Set();
+  /** The id of the last event, after which to go on reading. */
+  place = "0";
+  #agents = new Map();
+  #calls = new Map();
+  #clock = 0;
+  #idle = 0;
+
+  add(event) {
+    const time = this.#timeOf(event);
+    const turn = this.#turnOf(event, time);
+    const step = event.type === "step_started" ? this.#begin(turn, event, time) : turn.steps.at(-1);
+    const handler = this[event.type];
+    // Events that come between steps have a handler that takes no step.
+    if (handler && (step || handler.length < 2)) handler.call(this, { ...event, time, of: turn }, step);
+    turn.end = time;
+    if (step && !step.record && !event.type.startsWith("run_")) step.end = time;
+    this.changed.add(turn);
+    if (step) this.changed.add(step);
+  }
+
+  /** The run's own clock, which stands still while the run is paused or nobody drives it. */
+  #timeOf(event) {
+    const wasIdle = this.turns.at(-1)?.result || (event.type === "run_started" && !event.parent);
+    if (wasIdle) this.#idle = event.time - this.#clock;
+    return (this.#clock = Math.max(this.#clock, event.time - this.#idle));
+  }
+
+  #turnOf(event, start) {
+    const key = `${event.turn}/${event.parent ?? ""}`;
+    if (!this.#agents.has(key)) {
+      const call = this.#calls.get(key);
+      const turn = { call, start, name: event.agent, task: "", given: [], steps: [], notes: [], files: new Map() };
+      this.#agents.set(key, turn);
+      if (call) this.changed.add(Object.assign(call, { turn }).step);
+      else this.turns.push(turn);
+    }
+    return this.#agents.get(key);
+  }
+
+  /** A resumed run takes up its unfinished step again. */
+  #begin(turn, { step: number, purpose }, start) {
+    const last = turn.steps.at(-1);
+    if (last && !last.record && last.number === number && last.purpose === purpose) return last;
+    const empty = { draft: "", reasoning: "", printed: "", calls: [], spans: [], notes: [] };
+    turn.steps.push({ turn, index: turn.steps.length, number, purpose, start, end: start, ...empty });
+    return turn.steps.at(-1);
+  }
+
+  #open(step, kind, start) {
+    step.spans.push({ kind, start });
+    return step.spans.at(-1);
+  }
+
+  #note(turn, text, tone = "") {
+    const step = turn.steps.at(-1);
+    (step && !step.record ? step : turn).notes.push({ text, tone });
+  }
+
+  // One method for each type of event.
+
+  run_started({ of: turn, task, files, model, resumed, parent }) {
+    Object.assign(turn, { task, given: files, model, result: null, abandoned: false });
+    if (!parent && !resumed) this.approvals.clear();
+  }
+
+  prompted({ of: turn, time, kept, messages, tools }, step) {
+    step.prompt = turn.prompt = { previous: turn.prompt, kept, messages, tools };
+    Object.assign(step, { draft: "", reasoning: "", asking: this.#open(step, "model", time) });
+  }
+
+  text({ text }, step) {
+    step.draft += text;
+  }
+
+  reasoning({ text }, step) {
+    step.reasoning += text;
+  }
+
+  retrying({ of: turn, reason }, step) {
+    step.draft = step.reasoning = "";
+    this.#note(turn, `Asking again: ${reason}`, "wait");
+  }
+
+  replied({ of: turn, time, text, usage, truncated }, step) {
+    Object.assign(step, { draft: text, usage });
+    if (step.asking) step.asking.end = time;
+    if (truncated) this.#note(turn, "The reply was cut off at the model's token limit.", "wait");
+  }
+
+  code({ time, thought, html, code }, step) {
+    Object.assign(step, { thought, html, code, printed: "" });
+    this.#open(step, "code", time);
+  }
+
+  printed({ text }, step) {
+    step.printed = (step.printed + text).slice(-MAX_PRINTED);
+  }
+
+  tool_called({ turn, time, id, name, arguments: input }, step) {
+    if (this.#calls.has(`${turn}/${id}`)) return;
+    step.calls.push({ step, name, input, span: this.#open(step, "tool", time) });
+    this.#calls.set(`${turn}/${id}`, step.calls.at(-1));
+  }
+
+  tool_returned({ turn, time, id, output, is_error }) {
+    const call = this.#calls.get(`${turn}/${id}`);
+    if (call) Object.assign(call, { output, failed: is_error }).span.end = time;
+  }
+
+  approval_requested({ time, approval }, step) {
+    if (this.approvals.has(approval.id)) return;
+    this.approvals.set(approval.id, { ...approval, step, span: this.#open(step, "wait", time) });
+  }
+
+  approval_decided({ time, id, decision }) {
+    const asked = this.approvals.get(id);
+    if (!asked) return;
+    this.approvals.delete(id);
+    asked.span.end = time;
+    const what = asked.tool ? `the call of ${asked.tool}` : "the code";
+    let note = { text: `Approved ${what}.`, tone: "good" };
+    if (decision.edit !== undefined) note.text = `Approved ${what}, changed to:\n${pretty(decision.edit)}`;
+    if (decision.reject !== undefined) note = { text: `Rejected ${what}. ${decision.reject}`, tone: "bad" };
+    asked.step.notes.push(note);
+    this.changed.add(asked.step);
+  }
+
+  file_written({ of: turn, name, size }) {
+    let top = turn;
+    while (top.call) top = top.call.step.turn;
+    this.changed.add(top);
+    top.files.set(name, size);
+  }
+
+  step_finished({ time, record, html }, step) {
+    Object.assign(step, { record, end: time, html: html ?? step.html });
+  }
+
+  compacted({ of: turn, steps }) {
+    this.#note(turn, `From here on the prompt only summarises the first ${counted(steps, "step")}.`);
+  }
+
+  warning({ of: turn, text }) {
+    this.#note(turn, text, "wait");
+  }
+
+  run_finished(event) {
+    const { of: turn, time, ending, parent } = event;
+    turn.result = event;
+    const last = turn.steps.at(-1);
+    if (last && !last.record) last.end = time;
+    if (!parent && ending !== "paused") this.approvals.clear();
+  }
+
+  run_failed(event) {
+    this.run_finished(event);
+  }
+}
+
+/** Every step of `turn` in order, with those of its managed agents, as `[step, depth]`. */
+function* stepsUnder(turn, depth = 0) {
+  for (const step of turn.steps) {
+    yield [step, depth];
+    for (const call of step.calls) if (call.turn) yield* stepsUnder(call.turn, depth + 1);
+  }
+}
+
+const stepName = ({ purpose, number }) => ({ plan: "Plan", conclusion: "Best effort" })[purpose] ?? `Step ${number}`;

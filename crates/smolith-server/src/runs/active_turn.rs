@@ -1,0 +1,228 @@
+//! A turn that this process drives. Its events are kept here, so that a slow client cannot hold it up.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Bound;
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Instant;
+
+use smolith::{Approval, Cancel, Decision, Ending, Error, Event, EventKind, Result, Spent};
+use tokio::sync::watch;
+
+/// How much streamed text is kept for readers that come late. Whole replies and outputs are always kept.
+const MAX_STREAMED_BYTES: usize = 4 << 20;
+
+/// A position in a run's events: `12.3` is after 12 stored events and 3 streamed pieces.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct EventId {
+    pub stored: u64,
+    piece: u64,
+}
+
+impl EventId {
+    pub fn after(stored: u64) -> Self {
+        Self { stored, piece: 0 }
+    }
+}
+
+impl std::fmt::Display for EventId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.piece {
+            0 => write!(f, "{}", self.stored),
+            piece => write!(f, "{}.{piece}", self.stored),
+        }
+    }
+}
+
+impl FromStr for EventId {
+    type Err = std::num::ParseIntError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (stored, piece) = text.split_once('.').unwrap_or((text, "0"));
+        Ok(Self { stored: stored.parse()?, piece: piece.parse()? })
+    }
+}
+
+#[derive(Default)]
+pub struct ActiveTurn {
+    pub cancel: Cancel,
+    state: watch::Sender<State>,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// Where this turn's events begin. Earlier ones are in the journal.
+    pub first: EventId,
+    last: EventId,
+    events: BTreeMap<EventId, Arc<Event>>,
+    streamed: VecDeque<(EventId, usize)>,
+    streamed_bytes: usize,
+    approvals: Vec<OpenApproval>,
+    /// Whether an approval pauses the run at once, in place of waiting for a client.
+    defers: bool,
+    finished: Option<(Ending, Spent)>,
+    pub result: Option<Result<()>>,
+}
+
+struct OpenApproval {
+    approval: Approval,
+    asked: Instant,
+    decision: Option<Decision>,
+}
+
+impl State {
+    pub fn events_after(&self, position: EventId) -> impl Iterator<Item = (EventId, Arc<Event>)> {
+        let later = self.events.range((Bound::Excluded(position), Bound::Unbounded));
+        later.map(|(position, event)| (*position, event.clone()))
+    }
+
+    pub fn has_begun(&self) -> bool {
+        !self.events.is_empty()
+    }
+
+    fn undecided(&self) -> impl Iterator<Item = &OpenApproval> {
+        self.approvals.iter().filter(|open| open.decision.is_none() && !self.defers)
+    }
+
+    fn add(&mut self, event: &Event) {
+        match &event.kind {
+            EventKind::Text { text } | EventKind::Reasoning { text } | EventKind::Printed { text } => {
+                self.last.piece += 1;
+                self.trim_streamed(size_of::<Event>() + text.len());
+            }
+            _ => self.last = EventId::after(self.last.stored + 1),
+        }
+        self.events.insert(self.last, Arc::new(event.clone()));
+        match &event.kind {
+            EventKind::ApprovalRequested { approval } => {
+                self.approvals.push(OpenApproval {
+                    approval: approval.clone(),
+                    asked: Instant::now(),
+                    decision: None,
+                });
+            }
+            EventKind::ApprovalDecided { id, .. } => self.approvals.retain(|asked| asked.approval.id != *id),
+            EventKind::RunFinished { ending, spent, .. } if event.parent.is_none() => {
+                self.finished = Some((*ending, *spent));
+            }
+            _ => {}
+        }
+    }
+
+    fn trim_streamed(&mut self, bytes: usize) {
+        while self.streamed_bytes + bytes > MAX_STREAMED_BYTES
+            && let Some((oldest, size)) = self.streamed.pop_front()
+        {
+            self.events.remove(&oldest);
+            self.streamed_bytes -= size;
+        }
+        self.streamed.push_back((self.last, bytes));
+        self.streamed_bytes += bytes;
+    }
+}
+
+/// Called by the task that drives the turn.
+impl ActiveTurn {
+    /// A turn of a run that has `stored` events so far.
+    pub fn new(stored: u64) -> Self {
+        let position = EventId::after(stored);
+        let state = State { first: position, last: position, ..State::default() };
+        Self { cancel: Cancel::new(), state: watch::Sender::new(state) }
+    }
+
+    pub fn add_event(&self, event: &Event) {
+        self.state.send_modify(|state| state.add(event));
+    }
+
+    pub async fn decision(&self, id: &str) -> Decision {
+        self.wait_for(|state| {
+            let asked = state.approvals.iter().find(|open| open.approval.id == id);
+            asked.and_then(|open| open.decision.clone()).or(state.defers.then_some(Decision::Defer))
+        })
+        .await
+    }
+
+    pub fn end(&self, result: Result<()>) {
+        self.state.send_modify(|state| state.result = Some(result));
+    }
+}
+
+/// Called by request handlers.
+impl ActiveTurn {
+    /// Waits until `look` finds something.
+    pub async fn wait_for<T>(&self, mut look: impl FnMut(&State) -> Option<T>) -> T {
+        let mut changes = self.state.subscribe();
+        loop {
+            if let Some(found) = look(&changes.borrow_and_update()) {
+                return found;
+            }
+            // It fails only without a sender, and `self` holds that.
+            let _ = changes.changed().await;
+        }
+    }
+
+    pub async fn ending(&self) -> Result<(Ending, Spent)> {
+        let (result, finished) = self.wait_for(|state| Some((state.result.clone()?, state.finished))).await;
+        result?;
+        finished.ok_or_else(|| Error::config("the agent ended without taking a turn"))
+    }
+
+    /// Whether the turn has sent its last event. It may still be saving its state.
+    pub fn is_ending(&self) -> bool {
+        let state = self.state.borrow();
+        state.events.values().next_back().is_some_and(|event| {
+            event.parent.is_none()
+                && matches!(event.kind, EventKind::RunFinished { .. } | EventKind::RunFailed { .. })
+        })
+    }
+
+    pub fn approvals(&self) -> Vec<Approval> {
+        self.state.borrow().undecided().map(|open| open.approval.clone()).collect()
+    }
+
+    pub fn waiting_since(&self) -> Option<Instant> {
+        self.state.borrow().undecided().map(|open| open.asked).min()
+    }
+
+    /// Returns whether the turn was waiting for this decision.
+    pub fn decide(&self, id: &str, decision: Decision) -> bool {
+        self.state.send_if_modified(|state| {
+            let is_undecided =
+                |asked: &&mut OpenApproval| asked.approval.id == id && asked.decision.is_none();
+            let asked = state.approvals.iter_mut().find(is_undecided).filter(|_| !state.defers);
+            asked.map(|open| open.decision = Some(decision)).is_some()
+        })
+    }
+
+    /// Has the run pause in its journal at an approval, from now on.
+    pub fn defer_approvals(&self) {
+        self.state.send_modify(|state| state.defers = true);
+    }
+}
+
+/// Stops a turn when dropped, for a client that waited for its answer and went away.
+pub struct StopOnDrop(pub Arc<ActiveTurn>);
+
+impl Drop for StopOnDrop {
+    fn drop(&mut self) {
+        self.0.cancel.cancel();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_output_displaces_only_older_output() {
+        let mut state = State::default();
+        state.add(&Event::new(0.0, 1, 1, EventKind::Warning { text: "kept".into() }));
+        for _ in 0..100 {
+            state.add(&Event::new(0.0, 1, 1, EventKind::Printed { text: "x".repeat(100_000) }));
+        }
+        let places: Vec<_> =
+            state.events_after(EventId::default()).map(|(position, _)| position.to_string()).collect();
+        assert_eq!((places[0].as_str(), places[places.len() - 1].as_str()), ("1", "1.100"));
+        assert!(places.len() < 50);
+    }
+}

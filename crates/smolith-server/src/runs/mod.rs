@@ -1,0 +1,214 @@
+//! Starts turns and keeps track of them. Each is a task of its own, so it goes on when its client disconnects.
+
+mod active_turn;
+mod follow;
+
+use std::collections::{HashMap, VecDeque};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use futures_util::FutureExt;
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use smolith::{Approval, Decision, Ending, Error, ErrorKind, Journal, Spent, Value};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError};
+
+pub use self::active_turn::{ActiveTurn, EventId, StopOnDrop};
+pub use self::follow::{Followed, follow};
+use crate::agent::{AgentInfo, Request, ServedAgent, ServedConversation, Turn};
+use crate::error::ApiError;
+
+/// Conversations that keep their sandbox between turns. Older ones are restored from the journal.
+const IDLE_CONVERSATIONS: usize = 8;
+/// How long a turn is given to pause or stop.
+const GRACE: Duration = Duration::from_secs(5);
+
+pub struct RunManager {
+    pub agent: Arc<dyn ServedAgent>,
+    pub agent_info: AgentInfo,
+    pub journal: Journal,
+    max_runs: usize,
+    slots: Arc<Semaphore>,
+    turns: Mutex<HashMap<String, Arc<ActiveTurn>>>,
+    idle: Mutex<VecDeque<(String, Box<dyn ServedConversation>)>>,
+}
+
+impl RunManager {
+    pub fn new(agent: Arc<dyn ServedAgent>, journal: Journal, max_runs: u16) -> Arc<Self> {
+        let max_runs = usize::from(max_runs);
+        let (agent_info, slots) = (agent.info(), Arc::new(Semaphore::new(max_runs)));
+        Arc::new(Self {
+            agent,
+            agent_info,
+            journal,
+            max_runs,
+            slots,
+            turns: Mutex::default(),
+            idle: Mutex::default(),
+        })
+    }
+
+    pub fn active_turn(&self, id: &str) -> Option<Arc<ActiveTurn>> {
+        self.turns.lock().get(id).cloned()
+    }
+
+    /// Starts a turn of the run `id`, or resumes its last one, and returns once it is under way.
+    pub async fn start(
+        self: &Arc<Self>,
+        id: &str,
+        request: Option<Request>,
+    ) -> Result<Arc<ActiveTurn>, ApiError> {
+        request.iter().try_for_each(Request::check_limits)?;
+        if let Some(before) = self.active_turn(id).filter(|active| active.is_ending()) {
+            let _ = before.ending().await;
+        }
+        let busy = || ApiError::conflict(format!("the run {id:?} is still working: wait for it, or stop it"));
+        if self.active_turn(id).is_some() {
+            return Err(busy());
+        }
+        if self.is_clustered(id).await {
+            return Err(ApiError::conflict("this run belongs to a cluster: go on with it there"));
+        }
+        let slot = self.slot().await?;
+        let active = Arc::new(ActiveTurn::new(self.journal.run(id).await.map_or(0, |run| run.events)));
+        if !Arc::ptr_eq(self.turns.lock().entry(id.to_owned()).or_insert(active.clone()), &active) {
+            return Err(busy());
+        }
+        // `shut_down` may have listed the turns just before this one was added.
+        if self.slots.is_closed() {
+            active.cancel.cancel();
+        }
+        tokio::spawn(self.clone().drive(self.turn(id, request, &active), active.clone(), slot));
+        active.wait_for(|state| if state.has_begun() { Some(Ok(())) } else { state.result.clone() }).await?;
+        Ok(active)
+    }
+
+    fn turn(&self, id: &str, request: Option<Request>, active: &Arc<ActiveTurn>) -> Turn {
+        let (listening, asked) = (active.clone(), active.clone());
+        Turn {
+            run_id: id.to_owned(),
+            request,
+            journal: self.journal.clone(),
+            listener: Arc::new(move |event| listening.add_event(event)),
+            approver: Arc::new(move |approval| {
+                let active = asked.clone();
+                Box::pin(async move { active.decision(&approval.id).await })
+            }),
+            cancel: active.cancel.clone(),
+        }
+    }
+
+    async fn drive(self: Arc<Self>, turn: Turn, active: Arc<ActiveTurn>, slot: OwnedSemaphorePermit) {
+        let id = turn.run_id.clone();
+        let mut conversation = self.take_idle(&id).unwrap_or_else(|| self.agent.new_conversation());
+        let result = AssertUnwindSafe(conversation.take_turn(turn)).catch_unwind().await;
+        if result.is_err() || self.slots.is_closed() {
+            drop(conversation);
+        } else {
+            let mut idle = self.idle.lock();
+            idle.push_front((id.clone(), conversation));
+            idle.truncate(IDLE_CONVERSATIONS);
+        }
+        self.turns.lock().remove(&id);
+        drop(slot);
+        active.end(result.unwrap_or_else(|_| Err(Error::new(ErrorKind::Callback, "the agent crashed"))));
+    }
+
+    pub fn take_idle(&self, id: &str) -> Option<Box<dyn ServedConversation>> {
+        let mut idle = self.idle.lock();
+        let position = idle.iter().position(|(idle_id, _)| idle_id == id)?;
+        idle.remove(position).map(|(_, conversation)| conversation)
+    }
+
+    /// A permit to work. If none is free, a run that only waits for an approval is paused to free one.
+    pub async fn slot(&self) -> Result<OwnedSemaphorePermit, ApiError> {
+        match self.slots.clone().try_acquire_owned() {
+            Ok(slot) => return Ok(slot),
+            Err(TryAcquireError::Closed) => return Err(ApiError::unavailable("the server is stopping")),
+            Err(TryAcquireError::NoPermits) => {}
+        }
+        let turns = self.active_turns();
+        let waiting = turns.iter().filter_map(|active| Some((active.waiting_since()?, active)));
+        let leaving = turns.iter().find(|active| active.is_ending());
+        if let Some(active) = leaving.or(waiting.min_by_key(|(since, _)| *since).map(|(_, active)| active)) {
+            active.defer_approvals();
+            if let Ok(Ok(slot)) = tokio::time::timeout(GRACE, self.slots.clone().acquire_owned()).await {
+                return Ok(slot);
+            }
+        }
+        let message = format!(
+            "the limit of {} runs at once is reached: try again soon, or raise --max-runs",
+            self.max_runs
+        );
+        Err(ApiError::new(StatusCode::TOO_MANY_REQUESTS, message))
+    }
+
+    /// Waits for the answer of a turn. Any other ending is an error.
+    pub async fn answer(&self, id: &str, active: &ActiveTurn) -> Result<(Value, Ending, Spent), ApiError> {
+        let (ending, spent) = active.ending().await?;
+        let why_none = match ending {
+            Ending::OverBudget(limit) => {
+                format!("the run {id} used up its budget of {limit} before it had an answer")
+            }
+            Ending::Paused => format!(
+                "the run {id} is paused for an approval: the user decides it in `smolith serve`, or with `smolith runs approve {id}`"
+            ),
+            _ => return Ok((self.journal.answer(id).await?.unwrap_or_default(), ending, spent)),
+        };
+        Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, why_none))
+    }
+
+    pub async fn approvals(&self, id: &str) -> Result<Vec<Approval>, ApiError> {
+        match self.active_turn(id).filter(|active| !active.is_ending()) {
+            Some(active) => Ok(active.approvals()),
+            None => Ok(self.journal.approvals(id).await?),
+        }
+    }
+
+    /// Decides an approval. A paused run goes on once it has no other, if `resume` is set.
+    pub async fn decide(
+        self: &Arc<Self>,
+        id: &str,
+        approval: &str,
+        decision: Decision,
+        resume: bool,
+    ) -> Result<(), ApiError> {
+        if let Some(active) = self.active_turn(id) {
+            if active.decide(approval, decision.clone()) {
+                return Ok(());
+            }
+            // It may be pausing this very moment.
+            let _ = tokio::time::timeout(GRACE, active.ending()).await;
+        }
+        self.journal.decide(id, approval, decision).await?;
+        if resume && !self.is_clustered(id).await && self.journal.approvals(id).await?.is_empty() {
+            self.start(id, None).await?;
+        }
+        Ok(())
+    }
+
+    /// Whether the run was given to a cluster, whose workers have its agent and resume it themselves.
+    async fn is_clustered(&self, id: &str) -> bool {
+        self.journal.queued(id).await.is_ok()
+    }
+
+    /// Leaves every run in a state from which it can be resumed.
+    pub async fn shut_down(&self) {
+        self.slots.close();
+        let turns = self.active_turns();
+        for active in &turns {
+            match active.waiting_since() {
+                Some(_) => active.defer_approvals(),
+                None => active.cancel.cancel(),
+            }
+        }
+        let _ = tokio::time::timeout(GRACE, join_all(turns.iter().map(|active| active.ending()))).await;
+        self.idle.lock().clear();
+    }
+
+    fn active_turns(&self) -> Vec<Arc<ActiveTurn>> {
+        self.turns.lock().values().cloned().collect()
+    }
+}
