@@ -1,9 +1,9 @@
 //! Reading plans and answers out of replies.
 
+use crate::action::{Route, route, saying};
 use crate::memory::{ActionStep, Mistake, MistakeKind};
 use crate::message::ToolCall;
 use crate::model::Reply;
-use crate::observe::{Route, route, saying};
 use crate::reply::{find_calls, find_code, without_reasoning};
 use crate::schema::Schema;
 use crate::settings::Settings;
@@ -29,7 +29,7 @@ pub fn conclusion(
     let written = find_calls(said).map(|(calls, _)| calls).unwrap_or_default();
     let written = written.into_iter().map(|(name, arguments)| ToolCall::new("", name, arguments));
     let called = reply.message.tool_calls().cloned().chain(written).find(|call| call.name == FINAL_ANSWER);
-    let answer = match called.map(|call| route(&call, step, settings)) {
+    let answer = match called.map(|call| route(&call, 1, settings)) {
         Some(Route::Answer(answer)) => answer,
         _ => literal_in_code(said, settings).unwrap_or_else(|| said.into()),
     };

@@ -2,6 +2,7 @@
 //!
 //! This crate is a part of `smolith` and has no stable interface of its own: depend on `smolith`.
 
+pub mod action;
 mod answer;
 pub mod approval;
 pub mod budget;

@@ -1,4 +1,4 @@
-//! Shortening text for prompts and traces.
+//! Shortening and quoting text for prompts and traces.
 
 use std::borrow::Cow;
 
@@ -25,4 +25,9 @@ pub fn head(text: &str, limit: usize) -> Cow<'_, str> {
 /// The start of `text`, on one line.
 pub fn one_line(text: &str, limit: usize) -> String {
     head(text.trim(), limit).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// `text` in quotes, as Python and JSON read it. Rust's `{:?}` would escape the marks of many scripts.
+pub fn quoted(text: &str) -> String {
+    serde_json::Value::from(text).to_string()
 }

@@ -3,9 +3,9 @@
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use smolith::ToolSpec;
-use smolith_core::prompts::{self, Templates};
+use smolith_core::prompts;
 use smolith_core::reply;
-use smolith_core::settings::Style;
+use smolith_core::settings::{Style, Templates};
 use smolith_core::toolbox::Toolbox;
 
 use crate::value::Crossing;

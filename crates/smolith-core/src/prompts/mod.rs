@@ -10,7 +10,7 @@ use minijinja::context;
 
 pub use python::{show, signature, stub};
 pub(crate) use request::Prompter;
-pub use templates::{Templates, listing};
+pub use templates::listing;
 
 use crate::event::Ending;
 use crate::memory::{Memory, Step, TaskStep, action_line};

@@ -23,7 +23,7 @@ pub use parent::Parent;
 pub use scope::Listener;
 pub(crate) use scope::Scope;
 use smolith_core::message::Message;
-use smolith_core::run::{Given, Need, Run};
+use smolith_core::run::{Given, Need, Reading, Run};
 
 use crate::agent::Check;
 use crate::memory::ActionStep;
@@ -98,6 +98,7 @@ impl Driver {
                     run.reuse(request);
                     reply
                 }
+                Need::Confirm(reading) => Given::Confirmed(self.confirm(reading)?),
                 Need::Code { thought, code } => Given::Outcome(self.run_code(thought, code).await?),
                 Need::Calls(calls) => Given::Results(calls::call_all(&self.scope, calls).await?),
                 Need::Check(answer) => Given::Verdict(self.check(&answer, memory).await?),
@@ -124,6 +125,19 @@ impl Driver {
             return Ok(Given::Step(Box::new(step)));
         }
         Ok(Given::Go(self.notice()?))
+    }
+
+    /// How an earlier attempt read this, which stands even if this version would read it otherwise.
+    fn confirm(&self, reading: Reading) -> Flow<Reading> {
+        let Some(recorder) = self.scope.recorder() else { return Ok(reading) };
+        let key = match reading {
+            Reading::Parsed(_) => self.key(&format!("parsed{}", self.attempts.saturating_sub(1))),
+            Reading::Settled(_) => self.key("settled"),
+        };
+        Ok(recorder.recall(&key)?.unwrap_or_else(|| {
+            recorder.note(&key, &reading);
+            reading
+        }))
     }
 
     /// What the model has to be told before this step, such as variables that a crash lost.

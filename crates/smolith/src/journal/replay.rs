@@ -45,7 +45,8 @@ impl Recorder {
         let task = recorder.load_turn().await?;
 
         let is_code = |key: &str| {
-            key.starts_with("prepared/") || key.ends_with("/outcome") || key.ends_with("/verdict")
+            key.starts_with("prepared/")
+                || ["/outcome", "/settled", "/verdict"].iter().any(|end| key.ends_with(end))
         };
         let is_call =
             |key: &str| ["intent/", "started/", "result/"].iter().any(|prefix| key.starts_with(prefix));

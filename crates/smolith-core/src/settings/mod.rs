@@ -1,6 +1,9 @@
 //! Everything about an agent that stays the same from run to run.
 
-use crate::prompts::Templates;
+mod templates;
+
+pub use templates::Templates;
+
 use crate::toolbox::Toolbox;
 
 /// How an agent acts.
