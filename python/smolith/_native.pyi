@@ -6,25 +6,150 @@ __version__: str
 
 class ToolFailure(Exception): ...
 
-class Ticket:
-    @property
-    def id(self) -> int: ...
-    @property
-    def wanted(self) -> bool: ...
-    def answer(self, answer: Any) -> None: ...
+# What a job sends. Each is also declared in Rust, with its meaning and its answer: see message.rs.
+
+class Request:
+    id: int
+    wanted: bool
+    def respond(self, answer: object) -> None: ...
     def fail(self, error: tuple[str, str]) -> None: ...
 
-Letter = tuple[str, Ticket | None, Any]
+class AskModel(Request):
+    kept: int
+    question: dict[str, Any]
+    sink: TextSink
+
+class CallTool(Request):
+    name: str
+    arguments: Any
+
+class NeedsApproval(Request):
+    name: str
+    arguments: Any
+
+class AskApprover(Request):
+    approval: dict[str, Any]
+
+class CallAgent(Request):
+    name: str
+    task: str
+    variables: Any
+    manager: Manager
+
+class CheckAnswer(Request):
+    answer: Any
+
+class TakeStep(Request):
+    number: int
+    step: LoopStep
+
+class ReviewCalls(Request):
+    reply: dict[str, Any]
+
+class PrepareExecutor(Request):
+    variables: list[tuple[str, Any]]
+
+class RunCode(Request):
+    code: str
+    tools: LoopTools
+
+class TakeTurn(Request):
+    conversation: str
+    turn: ServedTurn
+
+class CollectEdits(Request): ...
+class RunCallbacks(Request): ...
+class WriteHistory(Request): ...
+class Conclude(Request): ...
+
+class RunStarted:
+    run_id: str | None
+    task: str
+
+class StepStarted:
+    number: int
+    time: float
+    purpose: str
+
+class Prompted:
+    kept: int
+    messages: list[dict[str, Any]]
+
+class TextStreamed:
+    text: str
+
+class Retrying:
+    reason: str
+
+class Warned:
+    text: str
+
+class CodeStarted:
+    code: str
+
+class ToolCalled:
+    id: str
+    name: str
+    arguments: Any
+
+class ToolReturned:
+    id: str
+    output: str
+    is_error: bool
+
+class MemoryChanged:
+    kept: int
+    records: list[Record]
+    system_prompt: str | None
+    is_finishing: bool
+
+class StepFinished: ...
+
+class StreamItem:
+    item: Any
+
+class AnyEvent:
+    event: dict[str, Any]
+
+class ConversationEnded:
+    conversation: str
+
+class Abandoned:
+    id: int
+
+class Done:
+    result: Any
+
+class Failed:
+    error: Any
+
+Record = tuple[dict[str, Any], Any]
+_ToolRequest = CallTool | NeedsApproval | AskApprover | CallAgent
+_HookRequest = CollectEdits | RunCallbacks | CheckAnswer | TakeStep | WriteHistory | Conclude
+RunRequest = AskModel | _ToolRequest | _HookRequest | PrepareExecutor | RunCode
+ModelNews = TextStreamed | Retrying | Warned
+_StepNews = StepStarted | Prompted | CodeStarted | ToolCalled | ToolReturned | StepFinished
+RunNews = RunStarted | _StepNews | ModelNews | MemoryChanged | StreamItem | AnyEvent | ReviewCalls
+
+class TextSink:
+    def send(self, text: str) -> None: ...
+
+class LoopStep:
+    def take(self, edits: dict[str, Any]) -> Job: ...
+    def emit(self, item: object) -> None: ...
+
+class LoopTools:
+    def call(self, name: str, arguments: Any) -> Job: ...
 
 class Job:
     @property
     def id(self) -> int: ...
-    def wait(self) -> list[Letter]: ...
+    def wait(self) -> list[object]: ...
     def spawn(self) -> None: ...
-    def take(self) -> list[Letter]: ...
+    def take(self) -> list[object]: ...
     def cancel(self) -> None: ...
 
-def rung_jobs() -> list[int]: ...
+def ready_jobs() -> list[int]: ...
 def shut_down() -> None: ...
 
 class Encoded:
@@ -140,6 +265,12 @@ class Conversation:
     def step(self, agent: Agent, turn: dict[str, Any], number: int, variables: list[tuple[str, Any]]) -> Job: ...
     def report_to(self, turn: ServedTurn | None) -> None: ...
     def settle(self, records: int) -> Job: ...
+
+class Outcome:
+    def answer(self) -> Any: ...
+    def summary(self) -> dict[str, Any]: ...
+    def files(self) -> list[tuple[str, bytes]]: ...
+    def report(self, agent: Agent, answer: Any, with_steps: bool) -> tuple[Any, tuple[str | None, str] | None]: ...
 
 def says_context_is_full(error: str) -> bool: ...
 def step_messages(step: dict[str, Any]) -> list[dict[str, Any]]: ...

@@ -1,6 +1,8 @@
 """Callbacks that edit memory, and subclasses that take part in the loop."""
 
 import asyncio
+import functools
+import types
 
 import pytest
 from PIL import Image
@@ -11,6 +13,7 @@ from smolith import (
     ActionOutput,
     ActionStep,
     AgentExecutionError,
+    AgentLogger,
     ChatMessage,
     CodeAgent,
     MemoryStep,
@@ -19,12 +22,15 @@ from smolith import (
     OpenAIModel,
     TaskStep,
     Timing,
+    Tool,
     ToolCall,
     ToolCallingAgent,
     ToolOutput,
     populate_template,
     tool,
 )
+from smolith._types.overrides import is_overridden
+from smolith.local_python_executor import SandboxExecutor
 
 
 @tool
@@ -269,3 +275,62 @@ def test_a_subclass_renders_the_built_in_template_with_jinja():
     helper = coder("1", name="helper", description="Helps.")
     prompt = coder("1", tools=[echo], managed_agents=[helper], cls=Rendering).system_prompt
     assert "echo(text)" in prompt and "helper(task, " in prompt
+
+
+def traced(original, calls):
+    @functools.wraps(original)
+    def wrapper(*args, **kwargs):
+        calls.append(original.__name__)
+        return original(*args, **kwargs)
+
+    return wrapper
+
+
+class Proxy:
+    """Passes for the function that it wraps, as the wrappers of the `wrapt` package do."""
+
+    __class__ = types.FunctionType
+
+    def __init__(self, original, calls):
+        self._original, self._wrapper = original, traced(original, calls)
+
+    def __getattr__(self, name):
+        return getattr(self._original, name)
+
+    def __get__(self, instance, owner):
+        return self._wrapper.__get__(instance, owner)
+
+
+@either_way
+@pytest.mark.parametrize("way", ["instance", "our class", "our base class", "proxy"])
+@pytest.mark.parametrize("method", ["step", "_step_stream", "write_memory_to_messages"])
+def test_a_patched_method_is_called_as_an_overridden_one_is(monkeypatch, method, way, is_async):
+    agent, calls = coder("print(1)", "final_answer(2)"), []
+    target = {"instance": agent, "our base class": MultiStepAgent}.get(way, CodeAgent)
+    with monkeypatch.context() as patch:
+        patch.setattr(target, method, (Proxy if way == "proxy" else traced)(getattr(target, method), calls))
+        assert run_either_way(agent, is_async) == 2
+    assert calls == [method] * 2
+    assert not is_overridden(agent, method)
+
+
+@either_way
+def test_patches_of_our_models_tools_executors_and_loggers_are_called(monkeypatch, is_async):
+    @tool
+    async def ping() -> str:
+        """Answers."""
+        return "pong"
+
+    calls = []
+    patched = [
+        (OpenAIModel, "generate"),
+        (Tool, "__call__"),
+        (SandboxExecutor, "send_tools"),
+        (AgentLogger, "log_code"),
+    ]
+    for cls, method in patched:
+        monkeypatch.setattr(cls, method, traced(getattr(cls, method), calls))
+    with server.ChatServer([code("final_answer(ping())")]) as chat:
+        agent = CodeAgent([ping], OpenAIModel("m", chat.url, "k"), verbosity_level=-1)
+        assert run_either_way(agent, is_async) == "pong"
+    assert set(calls) == {method for _, method in patched}

@@ -14,13 +14,21 @@ use crate::executor::PythonExecutor;
 use crate::job::Job;
 use crate::journal::Journal;
 use crate::json::{self, Plain};
-use crate::model::{HeldModel, NativeModel, PythonModel};
+use crate::message::messages;
+use crate::model::{NativeModel, PythonModel, ReviewedModel};
 use crate::port::Port;
 use crate::runtime::Owned;
 use crate::sandbox::Sandbox;
 use crate::tool::{Approval, NativeTool, PythonTool};
 use crate::value::Crossing;
 use crate::{errors, tool};
+
+messages! {
+    /// Answered with a decision.
+    request AskApprover { approval: Plain<smolith::Approval> }
+    /// Answered as a tool's call is.
+    request CallAgent { name: String, task: String, variables: Crossing, manager: Manager }
+}
 
 /// An agent whose Python parts are reached through `port`.
 #[pyclass(frozen, module = "smolith._native")]
@@ -53,7 +61,7 @@ struct Settings {
     approve_code: Option<bool>,
     code_in_json: Option<bool>,
     /// Python wants each reply before its calls are made.
-    holds_calls: Option<bool>,
+    reviews_calls: Option<bool>,
     has_approver: bool,
     budget: Option<Limits>,
     /// Many conversations will use the agent at once, each with a sandbox of its own.
@@ -134,7 +142,7 @@ impl Settings {
 }
 
 async fn ask_approval(port: Port, approval: smolith::Approval) -> Decision {
-    let decision = port.ask("approval", Plain(approval), json::from_py).await;
+    let decision = port.ask(AskApprover { approval: Plain(approval) }, json::from_py).await;
     decision.unwrap_or_else(|error| Decision::Reject(error.to_string()))
 }
 
@@ -155,8 +163,13 @@ impl Delegate for PythonDelegate {
         variables: Vec<(String, Value)>,
         parent: Parent,
     ) -> BoxFuture<'_, Result<Value, ToolError>> {
-        let request = (self.name.clone(), task, Crossing(Value::object(variables)), Manager(parent));
-        Box::pin(async { self.port.ask("delegate", request, tool::result_from_py).await? })
+        let request = CallAgent {
+            name: self.name.clone(),
+            task,
+            variables: Crossing(Value::object(variables)),
+            manager: Manager(parent),
+        };
+        Box::pin(async { self.port.ask(request, tool::result_from_py).await? })
     }
 }
 
@@ -175,10 +188,10 @@ impl Agent {
         let is_shared = settings.is_shared;
         let mut model = match model {
             Some(model) => model.0.clone(),
-            None => Arc::new(PythonModel::new(port.clone(), settings.model_id.clone(), !is_shared)),
+            None => Arc::new(PythonModel::new(port.clone(), settings.model_id.clone())),
         };
-        if settings.holds_calls == Some(true) && !is_shared {
-            model = Arc::new(HeldModel { port: port.clone(), model });
+        if settings.reviews_calls == Some(true) {
+            model = Arc::new(ReviewedModel { port: port.clone(), model });
         }
         let executor = (settings.writes_code && sandbox.is_none()).then(|| PythonExecutor::new(port.clone()));
         let mut builder = settings.builder(model, &native_tools, &port);
@@ -209,5 +222,6 @@ impl Agent {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    register_messages(module)?;
     module.add_class::<Agent>()
 }

@@ -1,24 +1,24 @@
 //! The turns of a conversation, each as a job.
 
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use serde::Deserialize;
 use serde_json::json;
-use smolith::internal::Listener;
 use smolith::journal::Replay;
 use smolith::memory::Step;
-use smolith::{Cancel, Event, EventKind, Json, Media, Result, Task};
+use smolith::{Cancel, Json, Media, Result, Task};
 use smolith_core::prompts;
 
 use crate::agent::{Agent, Manager};
+use crate::events::{self, Interests};
 use crate::executor::PythonExecutor;
 use crate::hooks::{PythonHooks, Wanted};
 use crate::job::Job;
 use crate::json::{self, Plain};
-use crate::port::Port;
+use crate::message::News;
 use crate::runtime::{Owned, lock};
 use crate::serving::ServedTurn;
 use crate::steps::{self, Edits, Shown};
@@ -42,21 +42,8 @@ struct Turn {
     run_id: Option<String>,
     edits: Option<Edits>,
     hooks: Wanted,
-    hears: Hears,
-    /// Whether anybody sees the steps' events as they come.
-    is_watched: bool,
+    interests: Interests,
     trace_parent: Option<String>,
-}
-
-/// The events that Python has a use for.
-#[derive(Clone, Copy, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Hears {
-    /// Those that show the agent at work, but not the calls that code makes.
-    Steps,
-    Calls,
-    /// Every one, of managed agents too.
-    Everything,
 }
 
 #[derive(Deserialize)]
@@ -78,37 +65,6 @@ fn task(assignment: &Bound<'_, PyAny>, variables: Vec<(String, Crossing)>) -> Py
     Ok(max_steps.into_iter().fold(task, Task::max_steps))
 }
 
-fn listener(port: Port, hears: Hears, is_watched: bool) -> Listener {
-    // The first event is the agent's own, and tells them from those of the agents that it manages.
-    let own_parent = OnceLock::new();
-    Arc::new(move |event: &Event| {
-        use EventKind::{Code, Prompted, RunStarted, StepStarted, Text, ToolCalled, ToolReturned, Warning};
-        if matches!(hears, Hears::Everything) {
-            port.tell("any_event", Plain(event.clone()));
-        }
-        let is_wanted = match event.kind {
-            RunStarted { .. } | StepStarted { .. } | Prompted { .. } | Warning { .. } => true,
-            Text { .. } | Code { .. } | EventKind::Retrying { .. } => true,
-            ToolCalled { .. } | ToolReturned { .. } => matches!(hears, Hears::Calls | Hears::Everything),
-            _ => false,
-        };
-        if *own_parent.get_or_init(|| event.parent.clone()) == event.parent && is_wanted {
-            match event.kind {
-                StepStarted { .. }
-                | Prompted { .. }
-                | Code { .. }
-                | ToolCalled { .. }
-                | ToolReturned { .. }
-                    if !is_watched =>
-                {
-                    port.tell_later("event", Plain(event.clone()))
-                }
-                _ => port.tell("event", Plain(event.clone())),
-            }
-        }
-    })
-}
-
 impl Conversation {
     /// A job that readies the conversation for a turn and then does `work`.
     fn job<T>(
@@ -123,7 +79,7 @@ impl Conversation {
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
     {
-        let Turn { run_id, edits, hooks: wanted, hears, is_watched, trace_parent } = json::from_py(turn)?;
+        let Turn { run_id, edits, hooks: wanted, interests, trace_parent } = json::from_py(turn)?;
         let served = lock(&self.served).take();
         let cancel = served.as_ref().map_or_else(Cancel::new, |served| served.cancel.clone());
         let (port, shown) = (agent.port.clone(), self.shown.clone());
@@ -135,7 +91,7 @@ impl Conversation {
             lock(&shown).apply(edits.unwrap_or_default(), conversation.memory_mut());
             lock(&shown).rewind(conversation.memory().steps().len());
             run_id.into_iter().for_each(|id| conversation.set_id(id));
-            let mut listeners = vec![listener(port.clone(), hears, is_watched)];
+            let mut listeners = vec![events::listener(port.clone(), interests)];
             match served {
                 Some(served) => {
                     served.attach(&mut conversation, agent);
@@ -155,7 +111,7 @@ impl Conversation {
             })));
             let result = work(&mut conversation).await;
             conversation.set_parent(None);
-            port.tell("steps", lock(&shown).update(conversation.memory()));
+            port.tell(lock(&shown).update(conversation.memory()));
             result
         });
         Ok(job?.stopped_by(stop))
@@ -228,19 +184,19 @@ impl Conversation {
         })
     }
 
-    /// A job that waits for a cancelled turn to end. Its result updates a memory that holds `records`.
+    /// A job that waits for a cancelled turn to end. Its result is the `MemoryChanged` for a memory of `records`.
     fn settle(&self, records: usize) -> PyResult<Job> {
         let (inner, shown) = (Arc::clone(&self.inner), self.shown.clone());
         Job::new(|_| async move {
             let conversation = inner.lock().await;
             let mut shown = lock(&shown);
             shown.rewind(records);
-            Ok(shown.update(conversation.memory()))
+            Ok(shown.update(conversation.memory()).defer())
         })
     }
 }
 
-/// What a turn left.
+/// How a turn ended, with its answer and files.
 #[pyclass(frozen, module = "smolith._native")]
 struct Outcome(smolith::Outcome);
 

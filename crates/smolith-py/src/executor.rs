@@ -10,10 +10,17 @@ use smolith_core::code::{CodeOutcome, Host, Launcher, Session, Setup};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::job::Job;
-use crate::port::{DETOUR, Port};
+use crate::message::messages;
+use crate::port::{Port, REDIRECT};
 use crate::runtime::lock;
 use crate::value::Crossing;
 use crate::{json, tool};
+
+messages! {
+    request PrepareExecutor { variables: Vec<(String, Crossing)> }
+    /// Answered with what [`read_outcome`] reads.
+    request RunCode { code: String, tools: LoopTools }
+}
 
 /// Stands for the executor of a conversation, whose runs each bring their own port.
 #[derive(Clone)]
@@ -43,16 +50,16 @@ struct Call {
 
 /// Lets one step of code call tools through the loop, which approves, counts and records the calls.
 #[pyclass(frozen, module = "smolith._native")]
-struct ToolLine(mpsc::UnboundedSender<Call>);
+pub struct LoopTools(mpsc::UnboundedSender<Call>);
 
 #[pymethods]
-impl ToolLine {
+impl LoopTools {
     /// A job whose result is that of `NativeTool.call`.
     fn call(&self, name: String, arguments: Crossing) -> PyResult<Job> {
-        let line = self.0.clone();
+        let sender = self.0.clone();
         Job::new(|port| async move {
             let (result, answer) = oneshot::channel();
-            let _ = line.send(Call { name, arguments: arguments.0, port, result });
+            let _ = sender.send(Call { name, arguments: arguments.0, port, result });
             let stopped =
                 |_| Error::new(ErrorKind::Cancelled, "The step is over, so it can call no more tools.");
             answer.await.map(tool::result_to_py).map_err(stopped)
@@ -70,15 +77,16 @@ impl Session for PythonExecutor {
     fn prepare(&mut self, setup: Setup) -> BoxFuture<'_, Result<()>> {
         let variables: Vec<_> =
             setup.variables.into_iter().map(|(name, value)| (name, Crossing(value))).collect();
-        Box::pin(async move { self.port().ask("prepare", variables, |_| Ok(())).await })
+        Box::pin(async move { self.port().ask(PrepareExecutor { variables }, |_| Ok(())).await })
     }
 
     fn run<'a>(&'a mut self, code: &'a str, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
         Box::pin(async move {
-            let (line, mut calls) = mpsc::unbounded_channel();
+            let (sender, mut calls) = mpsc::unbounded_channel();
             let port = self.port();
-            let mut outcome =
-                std::pin::pin!(port.ask("code", (code.to_owned(), ToolLine(line)), read_outcome));
+            let mut outcome = std::pin::pin!(
+                port.ask(RunCode { code: code.to_owned(), tools: LoopTools(sender) }, read_outcome)
+            );
             let mut running = FuturesUnordered::new();
             loop {
                 tokio::select! {
@@ -98,7 +106,7 @@ impl Session for PythonExecutor {
 }
 
 async fn forward(Call { name, arguments, port, result }: Call, host: &dyn Host) -> Result<()> {
-    let _ = result.send(DETOUR.scope(port, host.call(&name, arguments)).await?);
+    let _ = result.send(REDIRECT.scope(port, host.call(&name, arguments)).await?);
     Ok(())
 }
 

@@ -11,10 +11,29 @@ use tokio::sync::{mpsc, oneshot};
 
 use crate::job::Job;
 use crate::json;
-use crate::port::{DETOUR, Port};
+use crate::message::messages;
+use crate::port::{Port, REDIRECT};
 use crate::runtime::lock;
-use crate::steps::{self, Edits, Shown, Update};
+use crate::steps::{self, Edits, MemoryChanged, Shown};
 use crate::value::Crossing;
+
+messages! {
+    /// For an overridden `step`. Answered with the step's record and its output.
+    request TakeStep { number: u32, step: LoopStep }
+    /// For an overridden `write_memory_to_messages`. Answered with the prompt.
+    request WriteHistory {}
+    /// For an overridden `provide_final_answer`. Answered with a reply.
+    request Conclude {}
+    /// Answered with the reason to refuse the answer, if there is one.
+    request CheckAnswer { answer: Crossing }
+    request RunCallbacks {}
+    /// Answered with what users have changed in memory.
+    request CollectEdits {}
+    /// The callbacks are done with the step.
+    news StepFinished {}
+    /// What an overridden `step` yielded.
+    news StreamItem { item: Py<PyAny> }
+}
 
 /// The hooks that Python has work for.
 #[derive(Clone, Copy, serde::Deserialize)]
@@ -35,12 +54,12 @@ pub struct PythonHooks {
 impl PythonHooks {
     /// Brings Python's memory up to date before its code looks at it.
     fn show(&self, memory: &Memory) {
-        self.unseen(memory).into_iter().for_each(|update| self.port.tell("steps", update));
+        self.unseen(memory).into_iter().for_each(|update| self.port.tell(update));
     }
 
-    fn unseen(&self, memory: &Memory) -> Option<Update> {
+    fn unseen(&self, memory: &Memory) -> Option<MemoryChanged> {
         Some(lock(&self.shown).update(memory))
-            .filter(|(_, steps, prompt)| !steps.is_empty() || prompt.is_some())
+            .filter(|change| !change.records.is_empty() || change.system_prompt.is_some())
     }
 }
 
@@ -53,15 +72,15 @@ struct StepRequest {
 
 /// Lets an overridden `step` have the loop take the step after all.
 #[pyclass(frozen, module = "smolith._native")]
-struct StepLine {
+pub struct LoopStep {
     requests: mpsc::UnboundedSender<StepRequest>,
     port: Port,
 }
 
 #[pymethods]
-impl StepLine {
+impl LoopStep {
     /// A job whose result is the step's record.
-    fn step(&self, edits: &Bound<'_, PyAny>) -> PyResult<Job> {
+    fn take(&self, edits: &Bound<'_, PyAny>) -> PyResult<Job> {
         let (requests, edits) = (self.requests.clone(), Edits::read(edits)?);
         Job::new(|port| async move {
             let (taken, step) = oneshot::channel();
@@ -73,7 +92,7 @@ impl StepLine {
 
     /// Passes an item on to whoever streams the run.
     fn emit(&self, item: Py<PyAny>) {
-        self.port.tell("item", item);
+        self.port.tell(StreamItem { item });
     }
 }
 
@@ -93,15 +112,16 @@ impl Hooks for PythonHooks {
                 return Ok(None);
             }
             let (requests, mut requested) = mpsc::unbounded_channel();
-            let line = StepLine { requests, port: self.port.clone() };
-            let mut step = std::pin::pin!(self.port.ask("take_step", (stepper.number(), line), read_step));
+            let request =
+                TakeStep { number: stepper.number(), step: LoopStep { requests, port: self.port.clone() } };
+            let mut step = std::pin::pin!(self.port.ask(request, read_step));
             loop {
                 tokio::select! {
                     step = &mut step => return step.map(Some),
                     Some(StepRequest { edits, port, mut taken }) = requested.recv() => {
                         lock(&self.shown).apply(edits, stepper.memory());
                         tokio::select! {
-                            result = DETOUR.scope(port, stepper.step()) => drop(taken.send(result)),
+                            result = REDIRECT.scope(port, stepper.step()) => drop(taken.send(result)),
                             // The override gave the step up, with an exception for one.
                             () = taken.closed() => {}
                         }
@@ -114,13 +134,13 @@ impl Hooks for PythonHooks {
     fn history<'a>(&'a self, memory: &'a Memory) -> BoxFuture<'a, Result<Option<Vec<Arc<Message>>>>> {
         Box::pin(async move {
             self.show(memory);
-            if self.wanted.history { self.port.ask("history", (), json::from_py).await } else { Ok(None) }
+            if self.wanted.history { self.port.ask(WriteHistory {}, json::from_py).await } else { Ok(None) }
         })
     }
 
     fn conclude<'a>(&'a self, _memory: &'a Memory) -> BoxFuture<'a, Result<Option<Reply>>> {
         Box::pin(async {
-            if self.wanted.conclude { self.port.ask("conclude", (), json::from_py).await } else { Ok(None) }
+            if self.wanted.conclude { self.port.ask(Conclude {}, json::from_py).await } else { Ok(None) }
         })
     }
 
@@ -130,19 +150,21 @@ impl Hooks for PythonHooks {
                 return Ok(None);
             }
             self.show(memory);
-            self.port.ask("check", Crossing(answer.clone()), json::from_py).await
+            self.port.ask(CheckAnswer { answer: Crossing(answer.clone()) }, json::from_py).await
         })
     }
 
     fn review<'a>(&'a self, memory: &'a mut Memory) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            self.unseen(memory).into_iter().for_each(|update| self.port.tell_later("finishing", update));
+            if let Some(change) = self.unseen(memory) {
+                self.port.tell_later(MemoryChanged { is_finishing: true, ..change });
+            }
             if self.wanted.callbacks {
-                self.port.ask("callbacks", (), |_| Ok(())).await?;
+                self.port.ask(RunCallbacks {}, |_| Ok(())).await?;
             }
             // Whoever streams the run may edit memory too, so the edits are asked for after the step is handed out.
-            self.port.tell_later("finished", ());
-            let edits = self.port.ask("edits", (), Edits::read).await?;
+            self.port.tell_later(StepFinished {});
+            let edits = self.port.ask(CollectEdits {}, Edits::read).await?;
             lock(&self.shown).apply(edits, memory);
             Ok(())
         })

@@ -1,6 +1,5 @@
 //! A future that Python drives, from a thread or from an event loop.
 
-use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
 use std::sync::Mutex;
 use std::task::{Context, Waker};
@@ -12,12 +11,22 @@ use smolith::{BoxFuture, Cancel, Error, ErrorKind, Result};
 use tokio::runtime::Handle;
 use tokio::task::AbortHandle;
 
-use crate::port::{Letter, Port, Ticket, payload};
+use crate::message::{Deferred, Responder, messages};
+use crate::port::Port;
 use crate::runtime::{self, Owned, SIGNAL_INTERVAL, lock};
 
-type Letters = Vec<(&'static str, Option<Ticket>, Py<PyAny>)>;
+messages! {
+    news Done { result: Deferred }
+    news Failed { error: Deferred }
+}
 
-/// Work whose last letter is `done`, with its result, or `failed`, with an exception.
+impl Failed {
+    fn with(error: Error) -> Self {
+        Self { error: Deferred::new(|py| Ok(crate::errors::raise(error).into_value(py).into_any())) }
+    }
+}
+
+/// Work whose last message is [`Done`] or [`Failed`].
 #[pyclass(frozen, module = "smolith._native")]
 pub struct Job {
     port: Port,
@@ -55,12 +64,8 @@ impl Job {
         let work = async move {
             let panicked = |_| Err(Error::new(ErrorKind::Callback, "smolith panicked: please report this."));
             match AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(panicked) {
-                Ok(output) => report.post("done", payload(output)),
-                Err(error) => {
-                    let exception =
-                        |py: Python<'_>| Ok(crate::errors::raise(error).into_value(py).into_any());
-                    report.post("failed", Box::new(exception));
-                }
+                Ok(output) => report.post(Done { result: Deferred::of(output) }),
+                Err(error) => report.post(Failed::with(error)),
             }
         };
         Ok(Self {
@@ -78,8 +83,8 @@ impl Job {
         self
     }
 
-    /// Polls the future whenever it is woken, until there are letters or it is time to look for signals.
-    fn advance(&self) -> VecDeque<Letter> {
+    /// Polls the future whenever it is woken, until there are messages or it is time to look for signals.
+    fn advance(&self) -> Vec<Deferred> {
         let mailbox = &self.port.0;
         let waker = Waker::from(mailbox.clone());
         let _context = self.handle.enter();
@@ -94,16 +99,12 @@ impl Job {
                     *work = Work::Over;
                 }
             }
-            let letters = mailbox.take(false);
-            if !letters.is_empty() || started.elapsed() >= SIGNAL_INTERVAL {
-                return letters;
+            let messages = mailbox.take(false);
+            if !messages.is_empty() || started.elapsed() >= SIGNAL_INTERVAL {
+                return messages;
             }
         }
     }
-}
-
-fn open(py: Python<'_>, letters: VecDeque<Letter>) -> PyResult<Letters> {
-    letters.into_iter().map(|letter| Ok((letter.kind, letter.ticket, (letter.payload)(py)?))).collect()
 }
 
 #[pymethods]
@@ -113,9 +114,9 @@ impl Job {
         self.port.0.id
     }
 
-    /// Works on this thread for a moment, and returns the letters that came, if any.
-    fn wait(&self, py: Python<'_>) -> PyResult<Letters> {
-        open(py, py.detach(|| self.advance()))
+    /// Works on this thread for a moment, and returns the messages that came, if any.
+    fn wait(&self, py: Python<'_>) -> Vec<Deferred> {
+        py.detach(|| self.advance())
     }
 
     /// Moves the work to the runtime's threads.
@@ -127,19 +128,19 @@ impl Job {
         };
     }
 
-    /// Returns the waiting letters. If there are none, `rung_jobs` will name this job when one comes.
-    fn take(&self, py: Python<'_>) -> PyResult<Letters> {
-        open(py, self.port.0.take(true))
+    /// Returns the waiting messages. If there are none, `ready_jobs` will name this job when one comes.
+    fn take(&self) -> Vec<Deferred> {
+        self.port.0.take(true)
     }
 
-    /// Ends the work, from any thread, and posts `cancelled`.
+    /// Ends the work, from any thread, and has its waiter hear that it failed.
     fn cancel(&self, py: Python<'_>) {
         if self.work.is_inherited() {
             return;
         }
         py.detach(|| {
             let _context = self.handle.enter();
-            self.port.tell("cancelled", ());
+            self.port.post(Failed::with(Error::new(ErrorKind::Cancelled, "The run was stopped.")));
             self.stop.iter().for_each(Cancel::cancel);
             match (std::mem::replace(&mut *lock(&self.work), Work::Over), &self.stop) {
                 (Work::Here(future), Some(_)) => drop(self.handle.spawn(future)),
@@ -152,5 +153,7 @@ impl Job {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<Job>()?;
-    module.add_class::<Ticket>()
+    module.add_class::<Responder>()?;
+    crate::port::register_messages(module)?;
+    register_messages(module)
 }

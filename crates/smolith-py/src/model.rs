@@ -10,10 +10,19 @@ use smolith::{BoxFuture, Json, Model, Result, ToolSpec};
 use smolith_core::tool::FINAL_ANSWER;
 use tokio::sync::mpsc;
 
+use crate::events::{Retrying, TextStreamed, Warned};
 use crate::job::Job;
 use crate::json::{self, Plain};
+use crate::message::messages;
 use crate::port::Port;
 use crate::runtime::lock;
+
+messages! {
+    /// The prompt is the first `kept` messages of the last one, and then the question's. Answered with a reply.
+    request AskModel { kept: usize, question: Plain<Question>, sink: TextSink }
+    /// For an overridden `process_tool_calls`. Answered with the reply whose calls the loop is to make.
+    request ReviewCalls { reply: Plain<Reply> }
+}
 
 /// A model written in Rust.
 #[pyclass(frozen, module = "smolith._native")]
@@ -21,7 +30,7 @@ pub struct NativeModel(pub Arc<dyn Model>);
 
 /// A [`Request`] as plain data.
 #[derive(Serialize, Deserialize)]
-struct Question {
+pub struct Question {
     messages: Vec<Arc<Message>>,
     tools: Vec<Arc<ToolSpec>>,
     stop: Vec<String>,
@@ -50,14 +59,14 @@ impl From<Question> for Request {
 
 #[pymethods]
 impl NativeModel {
-    /// A job that posts `text` and `warning` letters, and whose result is the reply.
+    /// A job that tells of text, retries and warnings, and whose result is the reply.
     fn generate(&self, question: &Bound<'_, PyAny>) -> PyResult<Job> {
         let (model, request) = (self.0.clone(), Request::from(json::from_py::<Question>(question)?));
         Job::new(|port| async move {
             let progress = |news| match news {
-                Progress::Text(text) => port.tell("text", text),
-                Progress::Retry(reason) => port.tell("retry", reason),
-                Progress::Warning(text) => port.tell("warning", text),
+                Progress::Text(text) => port.tell(TextStreamed { text }),
+                Progress::Retry(reason) => port.tell(Retrying { reason }),
+                Progress::Warning(text) => port.tell(Warned { text }),
                 _ => {}
             };
             model.generate(&request, &progress).await.map(Plain)
@@ -70,19 +79,18 @@ pub struct PythonModel {
     port: Port,
     id: String,
     /// The last prompt that Python was sent, so that it gets only what is new.
-    sent: Option<Mutex<Vec<Arc<Message>>>>,
+    sent: Mutex<Vec<Arc<Message>>>,
 }
 
 impl PythonModel {
-    /// A model that serves several conversations at once is sent each prompt whole.
-    pub fn new(port: Port, id: String, has_one_conversation: bool) -> Self {
-        Self { port, id, sent: has_one_conversation.then(Mutex::default) }
+    pub fn new(port: Port, id: String) -> Self {
+        Self { port, id, sent: Mutex::default() }
     }
 }
 
 /// Hands the text that a Python model streams to the run.
 #[pyclass(frozen, module = "smolith._native")]
-struct TextSink(mpsc::UnboundedSender<String>);
+pub struct TextSink(mpsc::UnboundedSender<String>);
 
 #[pymethods]
 impl TextSink {
@@ -102,13 +110,13 @@ impl Model for PythonModel {
         progress: OnProgress<'a>,
     ) -> BoxFuture<'a, Result<Reply>> {
         Box::pin(async move {
-            let kept = self.sent.as_ref().map_or(0, |sent| {
-                let mut sent = lock(sent);
+            let kept = {
+                let mut sent = lock(&self.sent);
                 let kept =
                     sent.iter().zip(&request.messages).take_while(|(old, new)| Arc::ptr_eq(old, new)).count();
                 sent.splice(kept.., request.messages[kept..].iter().cloned());
                 kept
-            });
+            };
             let question = Question {
                 messages: request.messages[kept..].to_vec(),
                 // Python has the tools themselves, so it needs only to hear of one that the loop added.
@@ -119,7 +127,9 @@ impl Model for PythonModel {
                 calls: Some(request.expect == Expect::ToolCalls),
             };
             let (sink, mut texts) = mpsc::unbounded_channel();
-            let reply = self.port.ask("model", (kept, Plain(question), TextSink(sink)), json::from_py);
+            let reply = self
+                .port
+                .ask(AskModel { kept, question: Plain(question), sink: TextSink(sink) }, json::from_py);
             let mut reply = std::pin::pin!(reply);
             loop {
                 tokio::select! {
@@ -133,12 +143,12 @@ impl Model for PythonModel {
 }
 
 /// A model whose replies with tool calls wait until Python has seen, and perhaps changed, them.
-pub struct HeldModel {
+pub struct ReviewedModel {
     pub port: Port,
     pub model: Arc<dyn Model>,
 }
 
-impl Model for HeldModel {
+impl Model for ReviewedModel {
     fn id(&self) -> &str {
         self.model.id()
     }
@@ -157,11 +167,12 @@ impl Model for HeldModel {
             if request.expect != Expect::ToolCalls || reply.message.tool_calls().next().is_none() {
                 return Ok(reply);
             }
-            self.port.ask("held", Plain(reply), json::from_py).await
+            self.port.ask(ReviewCalls { reply: Plain(reply) }, json::from_py).await
         })
     }
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    register_messages(module)?;
     module.add_class::<NativeModel>()
 }

@@ -1,38 +1,27 @@
 //! How Rust asks Python for something without entering the interpreter.
 
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::task::Wake;
 use std::time::Duration;
 
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use smolith::{Error, ErrorKind, Result};
 use tokio::sync::oneshot;
 
+use crate::message::{Deferred, News, Request, Responder, messages};
 use crate::runtime::{self, lock};
 
-/// Data that becomes a Python object once a thread of the interpreter takes it.
-pub type Payload = Box<dyn FnOnce(Python<'_>) -> PyResult<Py<PyAny>> + Send>;
-
-/// Defers the conversion of `data`.
-pub fn payload(data: impl for<'py> IntoPyObject<'py> + Send + 'static) -> Payload {
-    Box::new(move |py| data.into_py_any(py))
-}
-
-/// A request or a piece of news. Python sees `(kind, ticket, payload)`.
-pub struct Letter {
-    pub kind: &'static str,
-    pub ticket: Option<Ticket>,
-    pub payload: Payload,
+messages! {
+    /// Nobody waits for the answer to this request any more.
+    news Abandoned { id: u64 }
 }
 
 /// The sending end of a job's mailbox.
 #[derive(Clone)]
 pub struct Port(pub Arc<Mailbox>);
 
-/// Letters on their way to Python.
+/// Messages on their way to Python.
 pub struct Mailbox {
     pub id: u64,
     state: Mutex<State>,
@@ -41,13 +30,13 @@ pub struct Mailbox {
 
 #[derive(Default)]
 struct State {
-    letters: VecDeque<Letter>,
+    messages: Vec<Deferred>,
     /// The job's future can make progress.
     woken: bool,
     /// A thread is in [`Mailbox::sleep`].
     sleeping: bool,
-    /// An event loop wants to hear of the next letter.
-    bell_armed: bool,
+    /// An event loop wants to hear of the next message.
+    is_awaited: bool,
 }
 
 fn next_id() -> u64 {
@@ -56,30 +45,30 @@ fn next_id() -> u64 {
 }
 
 impl Mailbox {
-    fn post(&self, letter: Letter) {
+    fn post(&self, message: Deferred) {
         let mut state = lock(&self.state);
-        state.letters.push_back(letter);
-        let (ring, sleeping) = (std::mem::take(&mut state.bell_armed), state.sleeping);
+        state.messages.push(message);
+        let (is_awaited, sleeping) = (std::mem::take(&mut state.is_awaited), state.sleeping);
         drop(state);
-        if ring {
-            runtime::ring(self.id);
+        if is_awaited {
+            runtime::mark_ready(self.id);
         } else if sleeping {
             self.changed.notify_one();
         }
     }
 
-    /// Empties the mailbox. If it was empty and `arm` is set, the next letter rings the bell.
-    pub fn take(&self, arm: bool) -> VecDeque<Letter> {
+    /// Empties the mailbox. If it was empty and an event loop asks, the next message wakes that loop.
+    pub fn take(&self, for_loop: bool) -> Vec<Deferred> {
         let mut state = lock(&self.state);
-        state.bell_armed = arm && state.letters.is_empty();
-        std::mem::take(&mut state.letters)
+        state.is_awaited = for_loop && state.messages.is_empty();
+        std::mem::take(&mut state.messages)
     }
 
-    /// Waits for a letter or a wake-up, and says whether there was a wake-up.
+    /// Waits for a message or a wake-up, and says whether there was a wake-up.
     pub fn sleep(&self, at_most: Duration) -> bool {
         let mut state = lock(&self.state);
         state.sleeping = true;
-        let idle = |state: &mut State| state.letters.is_empty() && !state.woken;
+        let idle = |state: &mut State| state.messages.is_empty() && !state.woken;
         let waited = self.changed.wait_timeout_while(state, at_most, idle);
         let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
         state.sleeping = false;
@@ -105,42 +94,35 @@ impl Port {
         Self(Arc::new(Mailbox { id: next_id(), state, changed: Condvar::new() }))
     }
 
-    /// Sends news that needs no answer.
-    pub fn tell(&self, kind: &'static str, data: impl for<'py> IntoPyObject<'py> + Send + 'static) {
-        self.or_detour().post(kind, payload(data));
+    /// Sends news to the thread that serves this port now: see [`REDIRECT`].
+    pub fn tell(&self, news: impl News) {
+        self.redirected().post(news);
     }
 
-    /// Sends news that can wait for the next letter. Waking an event loop costs more than what it then does.
-    pub fn tell_later(&self, kind: &'static str, data: impl for<'py> IntoPyObject<'py> + Send + 'static) {
-        lock(&self.or_detour().0.state).letters.push_back(Letter {
-            kind,
-            ticket: None,
-            payload: payload(data),
-        });
+    /// Sends news that can wait for the next message. Waking an event loop costs more than what it then does.
+    pub fn tell_later(&self, news: impl News) {
+        lock(&self.redirected().0.state).messages.push(news.defer());
     }
 
-    fn or_detour(&self) -> Self {
-        DETOUR.try_with(Self::clone).unwrap_or_else(|_| self.clone())
+    fn redirected(&self) -> Self {
+        REDIRECT.try_with(Self::clone).unwrap_or_else(|_| self.clone())
     }
 
-    /// As [`tell`](Self::tell), but to this very port.
-    pub fn post(&self, kind: &'static str, payload: Payload) {
-        self.0.post(Letter { kind, ticket: None, payload });
+    /// As [`tell`](Self::tell), but never redirected.
+    pub fn post(&self, news: impl News) {
+        self.0.post(news.defer());
     }
 
     /// Sends a request, and waits until Python answers it with an object that `read` converts.
     /// Dropping the future tells Python to give the request up.
     pub async fn ask<T: Send + 'static>(
         &self,
-        kind: &'static str,
-        data: impl for<'py> IntoPyObject<'py> + Send + 'static,
+        request: impl Request,
         read: impl Fn(&Bound<'_, PyAny>) -> PyResult<T> + Send + 'static,
     ) -> Result<T> {
         let (sender, answer) = oneshot::channel();
-        let id = next_id();
-        let ticket = Ticket { id, slot: Mutex::new(Some(Box::new(Reader { sender, read }))) };
-        let port = self.or_detour();
-        port.0.post(Letter { kind, ticket: Some(ticket), payload: payload(data) });
+        let (id, port) = (next_id(), self.redirected());
+        port.0.post(request.defer(Responder::new(id, sender, read)));
         let mut pending = Pending { port: Some(&port), id };
         let answer = answer.await;
         pending.port = None;
@@ -149,8 +131,8 @@ impl Port {
 }
 
 tokio::task_local! {
-    /// Takes the letters written within it, while the thread that serves their own port is busy.
-    pub static DETOUR: Port;
+    /// Gets the messages that are sent within its scope, since the thread that serves their own port is busy.
+    pub static REDIRECT: Port;
 }
 
 struct Pending<'a> {
@@ -161,65 +143,7 @@ struct Pending<'a> {
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
         if let Some(port) = self.port {
-            port.post("abandon", payload(self.id));
+            port.post(Abandoned { id: self.id });
         }
-    }
-}
-
-/// Where the answer to one request goes.
-trait Slot: Send {
-    fn is_wanted(&self) -> bool;
-    fn fill(self: Box<Self>, answer: Result<&Bound<'_, PyAny>>);
-}
-
-struct Reader<T, F> {
-    sender: oneshot::Sender<Result<T>>,
-    read: F,
-}
-
-impl<T: Send, F: Fn(&Bound<'_, PyAny>) -> PyResult<T> + Send> Slot for Reader<T, F> {
-    fn is_wanted(&self) -> bool {
-        !self.sender.is_closed()
-    }
-
-    fn fill(self: Box<Self>, answer: Result<&Bound<'_, PyAny>>) {
-        let unreadable = |error: PyErr| Error::new(ErrorKind::Callback, error.to_string());
-        let _ = self.sender.send(answer.and_then(|object| (self.read)(object).map_err(unreadable)));
-    }
-}
-
-/// Python's means of answering one request, from any thread.
-#[pyclass(frozen, module = "smolith._native")]
-pub struct Ticket {
-    #[pyo3(get)]
-    id: u64,
-    slot: Mutex<Option<Box<dyn Slot>>>,
-}
-
-impl Ticket {
-    fn fill(&self, answer: Result<&Bound<'_, PyAny>>) {
-        let slot = lock(&self.slot).take();
-        if let Some(slot) = slot {
-            slot.fill(answer);
-        }
-    }
-}
-
-#[pymethods]
-impl Ticket {
-    /// Whether anybody still waits for the answer.
-    #[getter]
-    fn wanted(&self) -> bool {
-        lock(&self.slot).as_ref().is_some_and(|slot| slot.is_wanted())
-    }
-
-    fn answer(&self, answer: &Bound<'_, PyAny>) {
-        self.fill(Ok(answer));
-    }
-
-    /// Answers with an error, given as `(kind, message)`.
-    fn fail(&self, error: &Bound<'_, PyAny>) -> PyResult<()> {
-        self.fill(Err(crate::errors::from_py(error)?));
-        Ok(())
     }
 }

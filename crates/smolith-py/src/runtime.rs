@@ -22,8 +22,8 @@ struct Process {
     /// How many runtimes have been shut down. A job holds it for reading while it is polled.
     shutdowns: RwLock<u32>,
     /// Jobs with news for an event loop.
-    rung: Mutex<Vec<u64>>,
-    bell: Condvar,
+    ready: Mutex<Vec<u64>>,
+    has_ready: Condvar,
 }
 
 fn process() -> &'static Process {
@@ -118,20 +118,20 @@ impl<T> Drop for Owned<T> {
     }
 }
 
-/// Tells the thread in [`rung_jobs`] that this job has news.
-pub fn ring(job: u64) {
+/// Tells the thread in [`ready_jobs`] that this job has news.
+pub fn mark_ready(job: u64) {
     let process = process();
-    lock(&process.rung).push(job);
-    process.bell.notify_one();
+    lock(&process.ready).push(job);
+    process.has_ready.notify_one();
 }
 
 /// Waits until jobs that event loops await have news, and returns their ids.
 #[pyfunction]
-fn rung_jobs(py: Python<'_>) -> Vec<u64> {
+fn ready_jobs(py: Python<'_>) -> Vec<u64> {
     py.detach(|| {
         let process = process();
-        let rung = process.bell.wait_while(lock(&process.rung), |rung| rung.is_empty());
-        std::mem::take(&mut *rung.unwrap_or_else(PoisonError::into_inner))
+        let ready = process.has_ready.wait_while(lock(&process.ready), |ready| ready.is_empty());
+        std::mem::take(&mut *ready.unwrap_or_else(PoisonError::into_inner))
     })
 }
 
@@ -148,6 +148,6 @@ fn shut_down(py: Python<'_>) {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(rung_jobs, module)?)?;
+    module.add_function(wrap_pyfunction!(ready_jobs, module)?)?;
     module.add_function(wrap_pyfunction!(shut_down, module)?)
 }

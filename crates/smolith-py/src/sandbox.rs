@@ -10,6 +10,7 @@ use smolith_core::code::{Checkpoint, CodeOutcome, Host, Launcher, Session, Setup
 use smolith_exec::Executor;
 use tokio::sync::{MappedMutexGuard, MutexGuard};
 
+use crate::events::Warned;
 use crate::job::Job;
 use crate::port::Port;
 use crate::runtime::{self, Owned, lock};
@@ -133,7 +134,7 @@ impl Host for PythonHost {
     fn printed(&self, _text: &str) {}
 
     fn warn(&self, text: &str) {
-        self.0.tell("warning", text.to_owned());
+        self.0.tell(Warned { text: text.to_owned() });
     }
 
     fn call<'a>(

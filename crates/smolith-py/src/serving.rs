@@ -16,7 +16,14 @@ use crate::agent::Agent;
 use crate::errors;
 use crate::job::Job;
 use crate::journal::Journal;
+use crate::message::messages;
 use crate::port::Port;
+
+messages! {
+    /// Answered once the turn is over.
+    request TakeTurn { conversation: String, turn: ServedTurn }
+    news ConversationEnded { conversation: String }
+}
 
 /// The settings of a server, and the means to stop it.
 #[pyclass(frozen, module = "smolith._native")]
@@ -93,7 +100,7 @@ impl Hosting {
         self.protocol == Protocol::McpStdio
     }
 
-    /// A job that asks for each `turn`, and tells when a conversation is `over`. It closes `stdout` when it ends.
+    /// A job that asks for each turn, and tells when a conversation has ended. It closes `stdout` when it ends.
     fn run(
         &self,
         outline: &Agent,
@@ -158,13 +165,14 @@ struct PythonConversation {
 
 impl ServedConversation for PythonConversation {
     fn take_turn(&mut self, turn: Turn) -> BoxFuture<'_, Result<()>> {
-        Box::pin(self.port.ask("turn", (self.key.clone(), ServedTurn(Arc::new(turn))), |_| Ok(())))
+        let request = TakeTurn { conversation: self.key.clone(), turn: ServedTurn(Arc::new(turn)) };
+        Box::pin(self.port.ask(request, |_| Ok(())))
     }
 }
 
 impl Drop for PythonConversation {
     fn drop(&mut self) {
-        self.port.tell("over", self.key.clone());
+        self.port.tell(ConversationEnded { conversation: self.key.clone() });
     }
 }
 
@@ -192,6 +200,7 @@ impl ServedTurn {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    register_messages(module)?;
     module.add_class::<Hosting>()?;
     module.add_class::<ServedTurn>()
 }

@@ -8,13 +8,16 @@ use smolith::memory::{ActionStep, Step};
 use smolith::models::Part;
 
 use crate::json::{self, Plain};
+use crate::message::messages;
 use crate::value::Crossing;
 
 /// A step as plain data, with its output apart, since that may be large.
 pub type Record = (Plain<Arc<Step>>, Option<Crossing>);
 
-/// How many records Python keeps, those that follow them, and the system prompt if it is new.
-pub type Update = (usize, Vec<Record>, Option<String>);
+messages! {
+    /// Python keeps `kept` records, and adds `records`. If `is_finishing`, the last is yet to be given to callbacks.
+    news MemoryChanged { kept: usize, records: Vec<Record>, system_prompt: Option<String>, is_finishing: bool }
+}
 
 pub fn record(mut step: Arc<Step>) -> Record {
     let output = match &*step {
@@ -39,15 +42,16 @@ pub struct Shown {
 
 impl Shown {
     /// What Python lacks of `memory`.
-    pub fn update(&mut self, memory: &Memory) -> Update {
+    pub fn update(&mut self, memory: &Memory) -> MemoryChanged {
         let kept = self.steps.iter().zip(memory.steps()).take_while(|(old, new)| is_same(old, new)).count();
         self.steps.splice(kept.., memory.steps().skip(kept).cloned());
         let is_new = !std::mem::replace(&mut self.has_system_prompt, true);
-        (
+        MemoryChanged {
             kept,
-            self.steps[kept..].iter().cloned().map(record).collect(),
-            is_new.then(|| memory.system_prompt()),
-        )
+            records: self.steps[kept..].iter().cloned().map(record).collect(),
+            system_prompt: is_new.then(|| memory.system_prompt()),
+            is_finishing: false,
+        }
     }
 
     /// Python holds only this many records, and needs the system prompt again.
@@ -125,5 +129,6 @@ fn step_messages<'py>(step: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    register_messages(module)?;
     module.add_function(wrap_pyfunction!(step_messages, module)?)
 }

@@ -6,9 +6,17 @@ use pyo3::prelude::*;
 use smolith::{BoxFuture, Tool, ToolError, ToolSpec, Value};
 
 use crate::job::Job;
+use crate::message::messages;
 use crate::port::Port;
 use crate::value::Crossing;
 use crate::{json, value};
+
+messages! {
+    /// Answered with a [`Returned`].
+    request CallTool { name: String, arguments: Crossing }
+    /// Answered with whether this call needs the user's approval.
+    request NeedsApproval { name: String, arguments: Crossing }
+}
 
 /// A tool written in Rust.
 #[pyclass(frozen, module = "smolith._native")]
@@ -67,8 +75,11 @@ impl Tool for PythonTool {
                 },
                 Approval::Always => true,
                 Approval::Depends => {
-                    let call = (self.spec.name.clone(), Crossing(arguments.clone()));
-                    self.port.ask("needs_approval", call, |answer| answer.is_truthy()).await.unwrap_or(true)
+                    let call = NeedsApproval {
+                        name: self.spec.name.clone(),
+                        arguments: Crossing(arguments.clone()),
+                    };
+                    self.port.ask(call, |answer| answer.is_truthy()).await.unwrap_or(true)
                 }
             }
         })
@@ -77,7 +88,7 @@ impl Tool for PythonTool {
 
 /// Has Python call its tool of this name.
 pub async fn call(port: &Port, name: &str, arguments: Value) -> Result<Value, ToolError> {
-    port.ask("tool", (name.to_owned(), Crossing(arguments)), result_from_py).await?
+    port.ask(CallTool { name: name.to_owned(), arguments: Crossing(arguments) }, result_from_py).await?
 }
 
 /// The reverse of [`result_to_py`].
@@ -103,5 +114,6 @@ pub fn result_to_py(result: Result<Value, ToolError>) -> Returned {
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    register_messages(module)?;
     module.add_class::<NativeTool>()
 }

@@ -4,24 +4,28 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._bridge import calling
 from .._bridge.values import Values
-from .._runtime import managed, native_agent, templates, turns
+from .._memory.messages import ChatMessage, MessageRole
+from .._runtime import native_agent, templates
 from .._runtime.conversation import Conversation, PerConversation
-from .._runtime.run import Listener, Run, runs_of
+from .._runtime.run import execute, execute_async
+from .._runtime.state import Listener, Run, called_with, unfinished_runs
+from .._runtime.task import replay_job, resume_job, task_job
 from .._types.errors import AgentParsingError
 from ..memory import ActionStep, AgentMemory, CallbackRegistry, MemoryStep
-from ..models import ChatMessage, MessageRole, Model
+from ..models import Model
 from ..monitoring import AgentLogger, LogLevel, Monitor
 from ..tools import BaseTool, Tool
 from ..tools._final_answer import FinalAnswerTool
+from ..tools._spec import spec_of
 from ..tools._toolbox import Toolbox
 from ..utils import is_valid_name
-from . import single_step
-from .resuming import Resuming
+from . import managed, single_step
 from .sharing import AgentSharing
 
 if TYPE_CHECKING:
@@ -29,7 +33,7 @@ if TYPE_CHECKING:
     from ..journal import Journal
 
 
-class MultiStepAgent(Resuming, AgentSharing):
+class MultiStepAgent(AgentSharing):
     """Solves a task in steps: the model acts, sees the result, and goes on until it has an answer.
 
     Args:
@@ -218,11 +222,8 @@ class MultiStepAgent(Resuming, AgentSharing):
             run_id: Names the run in the journal. If the journal has it already, the task is a follow-up.
             on_event: Is called with each event as plain data, those of managed agents too. It must not block.
         """
-        start = turns.with_task(task, images, additional_args, max_steps, files)
-        run = Run(
-            self, start, reset=reset, is_streamed=stream, run_id=run_id, output_type=output_type, on_event=on_event
-        )
-        return turns.finish(run, return_full_result)
+        run = Run(self, reset, stream, return_full_result, run_id, output_type, on_event)
+        return execute(run, task_job(task, images, additional_args, max_steps, files))
 
     def arun(
         self,
@@ -240,34 +241,72 @@ class MultiStepAgent(Resuming, AgentSharing):
         on_event: Listener | None = None,
     ) -> Any:
         """As `run`, without blocking the event loop. Await it or, with `stream=True`, use `async for`."""
-        start = turns.with_task(task, images, additional_args, max_steps, files)
-        run = Run(
-            self, start, reset=reset, is_streamed=stream, run_id=run_id, output_type=output_type, on_event=on_event
+        run = Run(self, reset, stream, return_full_result, run_id, output_type, on_event)
+        return execute_async(
+            run, task_job(task, images, additional_args, max_steps, files), bool(images or additional_args)
         )
-        run.is_heavy = bool(images or additional_args)
-        return turns.finish_async(run, return_full_result)
+
+    def resume(
+        self,
+        run_id: str | None = None,
+        *,
+        stream: bool = False,
+        return_full_result: bool | None = None,
+        output_type: Any = None,
+        on_event: Listener | None = None,
+    ) -> Any:
+        """Goes on with a run that a crash, an error, a budget or an approval left unfinished.
+
+        With a journal that works in any process, and no finished model call or tool call is repeated. Give the
+        run's `output_type` again to get an instance of it. Without `run_id`, the latest run is meant.
+        """
+        reset = run_id is not None and self.journal is not None
+        return execute(Run(self, reset, stream, return_full_result, run_id, output_type, on_event), resume_job)
+
+    def aresume(
+        self,
+        run_id: str | None = None,
+        *,
+        stream: bool = False,
+        return_full_result: bool | None = None,
+        output_type: Any = None,
+        on_event: Listener | None = None,
+    ) -> Any:
+        """As `resume`, without blocking the event loop."""
+        reset = run_id is not None and self.journal is not None
+        return execute_async(Run(self, reset, stream, return_full_result, run_id, output_type, on_event), resume_job)
+
+    def replay_run(
+        self, run_id: str, *, rerun: str = "nothing", return_full_result: bool | None = None, output_type: Any = None
+    ) -> Any:
+        """Runs a recorded run again as a test, with no model. Raises `AgentError` where this agent diverges from it.
+
+        `rerun` says what is not taken from the record: "nothing", the "code", or "all", which is the tools too.
+        """
+        run = Run(self, reset=True, is_full=return_full_result, run_id=run_id, output_type=output_type)
+        return execute(run, replay_job(rerun))
 
     def __call__(self, task: str, **kwargs: Any) -> Any:
         """Solves a task as a managed agent, and returns its report."""
-        errand = managed.Errand(self, task)
-        with errand.under_way():
-            return errand.report(self.run(errand.brief, **kwargs))
+        finished: list[Run] = []
+        with called_with(on_finished=finished.append):
+            return managed.report(self, self.run(native_agent.outline(self).brief(task), **kwargs), finished)
 
     async def _acall(self, task: str, **kwargs: Any) -> Any:
-        errand = managed.Errand(self, task)
-        with errand.under_way():
-            return errand.report(await self.arun(errand.brief, **kwargs))
+        finished: list[Run] = []
+        with called_with(on_finished=finished.append):
+            return managed.report(self, await self.arun(native_agent.outline(self).brief(task), **kwargs), finished)
 
     def interrupt(self) -> None:
         """Stops this agent's runs, their managed agents and their code. From within a run, it stops that one alone."""
         own = calling.active_runs.get().get(id(self))
-        for run in [own] if own is not None and own.is_open else runs_of(self):
+        for run in [own] if own is not None and own.is_open else unfinished_runs(self):
             run.cancel()
 
     @property
     def interrupt_switch(self) -> bool:
         """Whether a run is being stopped. Setting it calls `interrupt`."""
-        return any(run.is_stopped for run in runs_of(self))
+        return any(run.stopped_by is not None for run in unfinished_runs(self))
 
     @interrupt_switch.setter
     def interrupt_switch(self, stop: bool) -> None:
@@ -276,7 +315,10 @@ class MultiStepAgent(Resuming, AgentSharing):
 
     def to_code_prompt(self) -> str:
         """The agent as its manager's model is shown it."""
-        return _native.tool_prompt(managed.spec_of_agent(self), True)
+        tool = SimpleNamespace(
+            name=self.name, description=self.description, inputs=managed.INPUTS, output_type="string"
+        )
+        return _native.tool_prompt(spec_of(tool), True)
 
     def step(self, memory_step: ActionStep) -> Any:
         """Takes one action on the memory as it is, fills in `memory_step`, and returns an `ActionOutput`."""
@@ -322,8 +364,19 @@ class MultiStepAgent(Resuming, AgentSharing):
 
         return _approver_for(self.approver)
 
-    def _own_settings(self) -> dict[str, Any]:
-        return {"writes_code": False}
+    def _settings(self) -> dict[str, Any]:
+        """The options that go to Rust's `Settings`, in `agent.rs`."""
+        return {
+            "writes_code": self._writes_code,
+            "name": self.name,
+            "description": self.description,
+            "instructions": self.instructions,
+            "max_steps": self.max_steps,
+            "planning_interval": self.planning_interval,
+            "max_context_tokens": self.max_context_tokens,
+            "stream_outputs": bool(self.stream_outputs),
+            "budget": self.budget and self.budget._wire(),
+        }
 
     def _calls_tools_itself(self) -> bool:
         return False

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from .._runtime.conversation import PerConversation, conversation_of
-from .._runtime.native_agent import overrides
 from .._runtime.templates import PromptTemplates
+from .._types.overrides import is_overridden
 from ..local_python_executor import LocalPythonExecutor, PythonExecutor, SandboxExecutor
 from ..models import Model
 from ..tools import Tool
@@ -108,19 +108,18 @@ class CodeAgent(MultiStepAgent):
     def _spare_executor(self, busy: Any) -> Any:
         if hasattr(busy, "_fresh"):
             return busy._fresh()
-        if self._was_given_executor or not overrides(self, "create_python_executor"):
+        if self._was_given_executor or not is_overridden(self, "create_python_executor"):
             raise RuntimeError(
                 "This agent's executor is busy with another run. For runs that overlap, "
                 "override `create_python_executor`, so that each gets its own."
             )
         return self.create_python_executor()
 
-    def _own_settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any]:
         executor = self.python_executor
         imports = [*self.additional_authorized_imports, *getattr(executor, "additional_authorized_imports", ())]
         imports += [name for name in self.authorized_imports if name not in BASE_BUILTIN_MODULES]
-        return {
-            "writes_code": True,
+        return super()._settings() | {
             "imports": list(dict.fromkeys(imports)),
             "code_block_tags": self.code_block_tags,
             "max_observation_chars": self.max_print_outputs_length

@@ -4,42 +4,45 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Generator, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from .. import _native
 from .._bridge import calling
-from .._bridge.jobs import HeldRequest, JobDriver
+from .._bridge.jobs import JobDriver
 from .._memory.message_wire import reply_from_wire, reply_to_wire
+from .._memory.messages import ChatMessage, parse_json_if_needed
 from .._memory.results import ActionOutput, ToolOutput
-from .._runtime import turns
-from .._runtime.run import Run
+from .._memory.steps import ActionStep
+from .._runtime import news, task
+from .._runtime.agent import Agent
+from .._runtime.run import follow, holding_conversation, start
+from .._runtime.state import Run
 from .._types.errors import AgentParsingError
-from ..memory import ActionStep
-from ..models import ChatMessage, parse_json_if_needed
-
-if TYPE_CHECKING:
-    from .base import MultiStepAgent
 
 
-def take(agent: MultiStepAgent, step: ActionStep) -> Generator[Any, None, None]:
+def take(agent: Agent, step: ActionStep) -> Generator[Any, None, None]:
     """Fills in `step`, streaming what happens. Raises the step's error, if it has one."""
     with contextlib.closing(_native_step(agent, step)) as items:
         for item in items:
-            yield from _HeldCalls(item, items).process(agent, step) if isinstance(item, HeldRequest) else [item]
+            yield from _HeldCalls(item, items).process(agent, step) if isinstance(item, _native.ReviewCalls) else [item]
 
 
-def _native_step(agent: MultiStepAgent, step: ActionStep) -> Generator[Any, None, None]:
+def _native_step(agent: Agent, step: ActionStep) -> Generator[Any, None, None]:
+    def make_job(run: Run, turn: dict[str, Any]) -> _native.Job:
+        turn["edits"]["system_prompt"] = run.conversation.memory.system_prompt.system_prompt
+        return run.conversation.native.step(run.native_agent, turn, step.step_number, task.new_variables(run, {}))
+
     run = calling.active_runs.get().get(id(agent))
-    if run is not None and run.is_open and run.hooks.step_line is not None:
-        driver = JobDriver(run.hooks.step_line.step(run.scribe.edits()), run.hooks)
-        with contextlib.closing(driver.news()) as news:
-            for kind, payload in news:
-                yield from run.scribe.hear(kind, payload)
-        taken = run.scribe.step_of(driver.result[0], driver.result[1], is_new=True)
-        last = list(run.scribe.outputs_of(taken))
+    if run is not None and run.is_open and run.loop_step is not None:
+        # An overridden `step` has called ours, within a run.
+        driver = JobDriver(run.loop_step.take(news.collect_edits(run)), run.driver.handler)
+        yield from news.hear_all(run, driver)
     else:
-        run = Run(agent, turns.stepping(step.step_number), reset=False, is_streamed=True, is_one_step=True)
-        yield from run.items()
-        taken, last = run.answer
+        with holding_conversation(run := Run(agent, reset=False, is_streamed=True)):
+            driver = start(run, make_job)
+            yield from follow(run, driver)
+    record, output = driver.result
+    taken = news.step_of(run, record, output, is_new=True)
     images = (step.observations_images or []) + (taken.observations_images or [])
     for name in ("action_output", "model_input_messages"):
         vars(step).pop(name, None)
@@ -47,18 +50,18 @@ def _native_step(agent: MultiStepAgent, step: ActionStep) -> Generator[Any, None
     step._revision = object()
     if taken.error is not None:
         raise taken.error
-    yield from last
+    yield from news.outputs_of(run, taken)
 
 
 class _HeldCalls:
     """A step that waits between the model's reply and its calls, for an overridden `process_tool_calls`."""
 
-    def __init__(self, request: HeldRequest, rest: Iterator[Any]) -> None:
+    def __init__(self, request: _native.ReviewCalls, rest: Iterator[Any]) -> None:
         self._request, self._rest = request, rest
         self._is_released = False
 
     def process(self, agent: Any, step: ActionStep) -> Iterator[Any]:
-        reply = self._request.payload
+        reply = self._request.reply
         message = reply_from_wire(reply["message"], reply["usage"])
         for call in message.tool_calls or []:
             call.function.arguments = parse_json_if_needed(call.function.arguments)
@@ -82,5 +85,5 @@ class _HeldCalls:
     def release(self, message: ChatMessage) -> Iterator[Any]:
         """Has the loop make the calls that `message` now holds."""
         self._is_released = True
-        self._request.ticket.answer({**self._request.payload, "message": reply_to_wire(message)})
+        self._request.respond({**self._request.reply, "message": reply_to_wire(message)})
         yield from (item for item in self._rest if not isinstance(item, ActionOutput))

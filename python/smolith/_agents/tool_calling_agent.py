@@ -10,10 +10,10 @@ from .._bridge import calling
 from .._bridge.values import Values
 from .._memory.results import ToolOutput
 from .._runtime.conversation import Conversation, conversation_of
-from .._runtime.native_agent import overrides
 from .._runtime.templates import PromptTemplates
 from .._types.errors import AgentToolExecutionError
 from .._types.media import is_image
+from .._types.overrides import is_overridden
 from ..agent_types import AgentAudio, handle_agent_output_types
 from ..memory import ActionStep, ToolCall
 from ..models import ChatMessage, Model, parse_json_if_needed
@@ -78,12 +78,12 @@ class ToolCallingAgent(MultiStepAgent):
         except Exception as error:
             raise AgentToolExecutionError(f"{tool_name} failed: {type(error).__name__}: {error}") from error
 
-    def _own_settings(self) -> dict[str, Any]:
-        holds_calls = overrides(self, "process_tool_calls")
-        return {"writes_code": False, "max_parallel_calls": self.max_tool_threads, "holds_calls": holds_calls}
+    def _settings(self) -> dict[str, Any]:
+        reviews_calls = is_overridden(self, "process_tool_calls")
+        return super()._settings() | {"max_parallel_calls": self.max_tool_threads, "reviews_calls": reviews_calls}
 
     def _calls_tools_itself(self) -> bool:
-        return overrides(self, "execute_tool_call")
+        return is_overridden(self, "execute_tool_call")
 
     def _toolbox(self, tools: dict[str, Any], values: Values) -> Toolbox:
         toolbox = _NamingToolbox(tools, values)

@@ -28,9 +28,11 @@ active_runs: contextvars.ContextVar[dict[int, Any]] = contextvars.ContextVar("sm
 class CancelScope:
     """A piece of work. Cancelling it cancels whatever it waits for, runs of other agents included."""
 
-    __slots__ = ("_stops", "blocked", "cancelled", "loop", "on_loop", "ticket")
+    __slots__ = ("_stops", "blocked", "cancelled", "loop", "on_loop", "request")
 
-    def __init__(self, parent: CancelScope | None = None, *, on_loop: bool = False) -> None:
+    def __init__(
+        self, parent: CancelScope | None = None, request: _native.Request | None = None, *, on_loop: bool = False
+    ) -> None:
         self.cancelled = False
         #: Whether the work is a task of `loop`, and so must not block.
         self.on_loop = on_loop
@@ -39,16 +41,16 @@ class CancelScope:
         #: A loop that cannot turn until the work is done.
         self.blocked: asyncio.AbstractEventLoop | None = parent.blocked if parent else None
         #: The request that the work answers.
-        self.ticket: _native.Ticket | None = parent.ticket if parent else None
+        self.request: _native.Request | None = request or (parent.request if parent else None)
         self._stops: list[Callable[[], object]] = []
 
     @classmethod
     def blocking(cls) -> CancelScope:
         """A scope for work that this thread is about to wait for."""
-        scope = cls(current_scope.get())
+        inner = cls(current_scope.get())
         if (running := running_loop()) is not None:
-            scope.loop, scope.blocked = None, running
-        return scope
+            inner.loop, inner.blocked = None, running
+        return inner
 
     def on_cancel(self, stop: Callable[[], object]) -> None:
         self._stops.append(stop)
@@ -65,11 +67,16 @@ class CancelScope:
 
     def is_abandoned(self) -> bool:
         """Whether the work is in vain, which a busy thread may not have been told yet."""
-        return self.cancelled or (self.ticket is not None and not self.ticket.wanted)
+        return self.cancelled or (self.request is not None and not self.request.wanted)
 
     def check(self) -> None:
         if self.cancelled:
             raise interrupted()
+
+
+def scope() -> CancelScope:
+    """The scope of the current work. Outside any, one that nothing cancels."""
+    return current_scope.get() or CancelScope()
 
 
 def running_loop() -> asyncio.AbstractEventLoop | None:
@@ -99,8 +106,8 @@ def resolve(result: Awaitable[T] | T) -> T:
         return result  # type: ignore[return-value]
     import asyncio
 
-    outer, scope = current_scope.get() or CancelScope(), CancelScope.blocking()
-    loop = scope.loop or threads.spare_loop(scope.blocked)
+    outer, inner = scope(), CancelScope.blocking()
+    loop = inner.loop or threads.spare_loop(inner.blocked)
     future = asyncio.run_coroutine_threadsafe(_await(result), loop)
     finished = threading.Event()
     future.add_done_callback(lambda _: finished.set())
@@ -117,9 +124,8 @@ def resolve(result: Awaitable[T] | T) -> T:
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Calls a user's function for a request. It suspends only on a loop, where sync functions get a thread."""
-    scope = current_scope.get() or CancelScope()
-    scope.check()
-    if not scope.on_loop:
+    scope().check()
+    if not scope().on_loop:
         return resolve(function(*args, **kwargs))
     if is_async(function):
         return await _await(function(*args, **kwargs))
@@ -128,8 +134,7 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 async def convert(function: Callable[[Any], Any], value: Any) -> Any:
     """Encodes or decodes a value, off the loop unless it is plain: a data frame can take a while."""
-    scope = current_scope.get()
-    if scope is None or not scope.on_loop or _native.is_plain(value):
+    if not scope().on_loop or _native.is_plain(value):
         return function(value)
     return await off_loop(lambda: function(value))
 
@@ -148,11 +153,10 @@ async def off_loop(function: Callable[[], Any]) -> Any:
     """Calls `function` on another thread."""
     import asyncio
 
-    scope = current_scope.get() or CancelScope()
-    loop = asyncio.get_running_loop()
+    outer, loop = scope(), asyncio.get_running_loop()
     # A future refuses some exceptions, StopIteration among them, so they travel as results.
     outcome: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
-    inner = CancelScope(scope)
+    inner = CancelScope(outer)
 
     def settle(result: Any, error: BaseException | None) -> None:
         if not outcome.done():
@@ -166,7 +170,7 @@ async def off_loop(function: Callable[[], Any]) -> Any:
         except BaseException as error:
             threads.call_on(loop, settle, None, error)
 
-    scope.on_cancel(inner.cancel)
+    outer.on_cancel(inner.cancel)
     try:
         threads.in_background(work)
         result, error = await outcome
@@ -174,7 +178,7 @@ async def off_loop(function: Callable[[], Any]) -> Any:
         inner.cancel()
         raise
     finally:
-        scope.forget(inner.cancel)
+        outer.forget(inner.cancel)
     if error is not None:
         raise error
     return result

@@ -5,63 +5,55 @@ from __future__ import annotations
 import atexit
 from collections.abc import AsyncGenerator, Generator
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from .. import _native
-from .._types.errors import interrupted
+from .._native import Abandoned, Done, Failed, Request, ReviewCalls
+from .._types.errors import AgentError, interrupted
 from . import calling, threads
 from .calling import CancelScope
 
 if TYPE_CHECKING:
     import asyncio
 
-News = tuple[str, Any]
-
 atexit.register(_native.shut_down)
-
-
-class HeldRequest(NamedTuple):
-    """A request that goes out with the news, for whoever reads them to answer."""
-
-    ticket: _native.Ticket
-    payload: Any
 
 
 class RequestHandler:
     """Answers a job's requests."""
 
-    async def serve(self, kind: str, payload: Any) -> Any:
+    async def serve(self, request: Any) -> object:
         """The answer. Users' functions must be called through `calling.call`."""
-        raise NotImplementedError(kind)
+        raise NotImplementedError(type(request).__name__)
 
-    def serve_blocking(self, kind: str, payload: Any) -> Any:
-        """The same, off any loop. Coroutines would add a fifth to a tool's call, so those go straight to it."""
-        return calling.finish(self.serve(kind, payload))
+    def serve_blocking(self, request: Any) -> object:
+        """The same, off any loop."""
+        return calling.finish(self.serve(request))
 
-    def may_block(self, kind: str, payload: Any) -> bool:
-        """Whether a lone request may be served on the caller's thread, while the job stands still."""
-        return True
+    def needs_thread(self, request: Any) -> bool:
+        """Whether serving it on the thread that drives the job would hold up other requests or news."""
+        return False
 
-    def describe(self, kind: str, error: BaseException) -> tuple[str, str]:
-        """The native error, as its kind and message, for an exception from `serve`."""
-        return "callback", f"{type(error).__name__}: {error}"
-
-    def explain(self, error: BaseException) -> BaseException:
-        """The exception to raise for the error that ended the job."""
-        return error
+    def describe(self, request: Request, error: BaseException) -> tuple[str, str]:
+        """The kind and message of the native error for an exception from `serve`."""
+        # Rust stores this text, and an SDK's own might quote a key.
+        message = f"Python raised {type(error.__cause__ or error).__name__} while it served {type(request).__name__}"
+        return isinstance(error, AgentError) and error.kind or "callback", message
 
 
 class JobDriver:
     """One job. Iterate over `news` or `async_news`, and then read `result`."""
 
-    def __init__(self, job: _native.Job, server: RequestHandler | None = None) -> None:
+    def __init__(self, job: _native.Job, handler: RequestHandler | None = None) -> None:
         self.result: Any = None
+        self.handler = handler or RequestHandler()
         self._job = job
-        self._server = server or RequestHandler()
         self._serving: dict[int, CancelScope] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._cancelled = False
         self._exit: BaseException | None = None
+        #: The exception behind the last error that Rust was given, by that error's kind.
+        self._cause: dict[str | None, BaseException] = {}
 
     def cancel(self) -> None:
         """Stops the job and whatever is being done for it. Any thread may call this."""
@@ -70,128 +62,123 @@ class JobDriver:
         for scope in list(self._serving.values()):
             scope.cancel()
 
-    def news(self) -> Generator[News, None, None]:
-        outer, home = calling.current_scope.get() or CancelScope(), CancelScope.blocking()
+    def news(self) -> Generator[Any, None, None]:
+        """A `ReviewCalls` goes out with the news, since only their reader can answer it."""
+        outer, home = calling.scope(), CancelScope.blocking()
         outer.on_cancel(self.cancel)
         try:
             while True:
-                letters = self._job.wait()
-                for kind, ticket, payload in letters:
-                    if ticket is None:
-                        if self._is_over(kind, payload):
-                            return
-                        if kind != "abandon":
-                            yield kind, payload
-                    elif kind == "held":
-                        yield "item", HeldRequest(ticket, payload)
-                    else:
-                        is_alone = not self._serving and (
-                            len(letters) == 1 or sum(each[1] is not None for each in letters) == 1
-                        )
-                        self._start_blocking(kind, ticket, payload, CancelScope(home), is_alone)
+                messages = self._job.wait()
+                for message in messages:
+                    if isinstance(message, Request) and not isinstance(message, ReviewCalls):
+                        is_alone = not self._serving and sum(isinstance(each, Request) for each in messages) == 1
+                        self._start_blocking(message, CancelScope(home, message), is_alone)
+                    elif self._is_last(message):
+                        return
+                    elif not isinstance(message, Abandoned):
+                        yield message
         finally:
             outer.forget(self.cancel)
             self.cancel()
 
-    async def async_news(self) -> AsyncGenerator[News, None]:
+    async def async_news(self) -> AsyncGenerator[Any, None]:
         import asyncio
 
-        outer = calling.current_scope.get() or CancelScope()
+        outer = calling.scope()
         home = CancelScope(outer)
         loop = home.loop = asyncio.get_running_loop()
         outer.on_cancel(self.cancel)
         try:
             self._job.spawn()
             while True:
-                for kind, ticket, payload in await threads.letters_of(self._job):
-                    if ticket is not None:
-                        self._start_task(kind, ticket, payload, CancelScope(home, on_loop=True), loop)
-                    elif self._is_over(kind, payload):
+                for message in await threads.messages_of(self._job):
+                    if isinstance(message, Request):
+                        self._start_task(message, CancelScope(home, message, on_loop=True), loop)
+                    elif self._is_last(message):
                         return
-                    elif kind != "abandon":
-                        yield kind, payload
+                    elif not isinstance(message, Abandoned):
+                        yield message
         finally:
             outer.forget(self.cancel)
             self.cancel()
 
-    def _is_over(self, kind: str, payload: Any) -> bool:
+    def _is_last(self, message: object) -> bool:
+        """Raises the exception that ends the job, if there is one by now."""
         if self._exit is not None:
             raise self._exit
-        if kind == "done":
-            self.result = payload
+        if isinstance(message, Done):
+            self.result = message.result
             return True
         if self._cancelled:
-            raise self._server.explain(interrupted())
-        if kind == "failed":
-            raise self._server.explain(payload)
-        if kind == "abandon" and (scope := self._serving.get(payload)):
+            raise self._cause.pop("cancelled", None) or interrupted()
+        if isinstance(message, Failed):
+            raise self._cause.pop(getattr(message.error, "kind", None), message.error)
+        if isinstance(message, Abandoned) and (scope := self._serving.get(message.id)):
             scope.cancel()
         return False
 
-    def _start_blocking(self, kind: str, ticket: _native.Ticket, payload: Any, scope: CancelScope, alone: bool) -> None:
-        self._serving[ticket.id] = scope
-        if alone and self._server.may_block(kind, payload):
-            self._answer(kind, ticket, payload, scope)
+    def _start_blocking(self, request: Request, scope: CancelScope, is_alone: bool) -> None:
+        self._serving[request.id] = scope
+        if is_alone and not self.handler.needs_thread(request):
+            self._answer(request, scope)
             if self._exit is not None:
                 raise self._exit
         else:
-            threads.in_background(partial(self._answer, kind, ticket, payload, scope))
+            threads.in_background(partial(self._answer, request, scope))
 
-    def _answer(self, kind: str, ticket: _native.Ticket, payload: Any, scope: CancelScope) -> None:
-        scope.ticket = ticket
+    def _answer(self, request: Request, scope: CancelScope) -> None:
         token = calling.current_scope.set(scope)
         try:
             try:
-                if self._cancelled or not ticket.wanted:
+                if self._cancelled or not request.wanted:
                     return
-                answer = self._server.serve_blocking(kind, payload)
+                answer = self.handler.serve_blocking(request)
             finally:
                 # Before the answer, so that the next request finds itself alone.
-                del self._serving[ticket.id]
+                del self._serving[request.id]
                 calling.current_scope.reset(token)
-            ticket.answer(answer)
+            request.respond(answer)
         except BaseException as error:
-            self._fail(kind, ticket, scope, error)
+            self._fail(request, scope, error)
 
-    def _start_task(
-        self, kind: str, ticket: _native.Ticket, payload: Any, scope: CancelScope, loop: asyncio.AbstractEventLoop
-    ) -> None:
-        self._serving[ticket.id] = scope
-        task = loop.create_task(self._answer_on_loop(kind, ticket, payload, scope))
+    def _start_task(self, request: Request, scope: CancelScope, loop: asyncio.AbstractEventLoop) -> None:
+        self._serving[request.id] = scope
+        task = loop.create_task(self._answer_on_loop(request, scope))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         scope.on_cancel(lambda: threads.call_on(loop, task.cancel))
 
-    async def _answer_on_loop(self, kind: str, ticket: _native.Ticket, payload: Any, scope: CancelScope) -> None:
-        scope.ticket = ticket
+    async def _answer_on_loop(self, request: Request, scope: CancelScope) -> None:
         calling.current_scope.set(scope)
         try:
-            if not self._cancelled and ticket.wanted:
-                ticket.answer(await self._server.serve(kind, payload))
+            if not self._cancelled and request.wanted:
+                request.respond(await self.handler.serve(request))
         except BaseException as error:
-            self._fail(kind, ticket, scope, error)
+            self._fail(request, scope, error)
         finally:
-            del self._serving[ticket.id]
+            del self._serving[request.id]
 
-    def _fail(self, kind: str, ticket: _native.Ticket, scope: CancelScope, error: BaseException) -> None:
+    def _fail(self, request: Request, scope: CancelScope, error: BaseException) -> None:
         if isinstance(error, KeyboardInterrupt | SystemExit):
             self._exit = error
             self.cancel()
         elif not scope.cancelled:
-            ticket.fail(self._server.describe(kind, error))
+            kind, message = self.handler.describe(request, error)
+            self._cause = {kind: error}
+            request.fail((kind, message))
 
 
-def wait(job: _native.Job, server: RequestHandler | None = None) -> Any:
+def wait(job: _native.Job, handler: RequestHandler | None = None) -> Any:
     """Blocks until the job is done, and returns its result."""
-    driver = JobDriver(job, server)
+    driver = JobDriver(job, handler)
     for _ in driver.news():
         pass
     return driver.result
 
 
-async def wait_async(job: _native.Job, server: RequestHandler | None = None) -> Any:
+async def wait_async(job: _native.Job, handler: RequestHandler | None = None) -> Any:
     """Awaits the job's result."""
-    driver = JobDriver(job, server)
+    driver = JobDriver(job, handler)
     async for _ in driver.async_news():
         pass
     return driver.result

@@ -60,7 +60,7 @@ class _Threads:
         self.workers = _Workers()
         self.loops: list[asyncio.AbstractEventLoop] = []
         self.waiting: dict[int, asyncio.Future[None]] = {}
-        self.has_doorman = False
+        self.has_watcher = False
 
 
 _threads = _Threads()
@@ -96,30 +96,30 @@ def spare_loop(blocked: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEve
         return loops[index]
 
 
-async def letters_of(job: _native.Job) -> list[_native.Letter]:
-    """Waits for a spawned job's letters. One thread watches the jobs of every loop."""
+async def messages_of(job: _native.Job) -> list[object]:
+    """Waits for a spawned job's messages. One thread watches the jobs of every loop."""
     import asyncio
 
     threads = _threads
-    if not threads.has_doorman:
+    if not threads.has_watcher:
         with threads.lock:
-            if not threads.has_doorman:
-                threads.has_doorman = True
-                threading.Thread(target=_answer_bell, name="smolith-bell", daemon=True).start()
+            if not threads.has_watcher:
+                threads.has_watcher = True
+                threading.Thread(target=_watch_jobs, name="smolith-watcher", daemon=True).start()
     try:
         while True:
             news = threads.waiting[job.id] = asyncio.get_running_loop().create_future()
-            if letters := job.take():
-                return letters
+            if messages := job.take():
+                return messages
             await news
     finally:
         threads.waiting.pop(job.id, None)
 
 
-def _answer_bell() -> None:
+def _watch_jobs() -> None:
     while True:
         by_loop: dict[asyncio.AbstractEventLoop, list[asyncio.Future[None]]] = {}
-        for job in _native.rung_jobs():
+        for job in _native.ready_jobs():
             if (news := _threads.waiting.get(job)) is not None:
                 by_loop.setdefault(news.get_loop(), []).append(news)
         for loop, futures in by_loop.items():

@@ -89,14 +89,7 @@ class SandboxExecutor(PythonExecutor):
 
     def _set(self, variables: dict[str, Any]) -> None:
         for name, value in variables.items():
-            self._native.set_variable(name, self._values.dump(value))
-
-    def _is_native(self) -> bool:
-        """Whether an agent may use the sandbox directly, as no method that it would call is overridden."""
-        names = ("__call__", "send_tools", "send_variables")
-        return all(
-            name not in vars(self) and getattr(type(self), name) is getattr(SandboxExecutor, name) for name in names
-        )
+            self._sandbox.set_variable(name, self._values.dump(value))
 
     @property
     def state(self) -> MutableMapping[str, Any]:
@@ -107,8 +100,6 @@ class SandboxExecutor(PythonExecutor):
         self._tools = dict(tools)
 
     def send_variables(self, variables: dict[str, Any]) -> None:
-        if self._process != os.getpid():
-            self._open()
         self._set(variables)
         if calling.current_scope.get() is None:
             self._presets.update(variables)
@@ -120,9 +111,10 @@ class SandboxExecutor(PythonExecutor):
 
     def _run(self, code: str, specs: list[dict[str, Any]] | None = None) -> CodeOutput:
         job = self._sandbox.run(code, specs, self.additional_authorized_imports)
-        driver = JobDriver(job, _ToolServer(Toolbox({**self.additional_functions, **self._tools}, self._values)))
-        for _, warning in driver.news():
-            warn(warning)
+        driver = JobDriver(job, _ToolRequests(Toolbox({**self.additional_functions, **self._tools}, self._values)))
+        warning: _native.Warned
+        for warning in driver.news():
+            warn(warning.text)
         value, printed, is_final, failure = driver.result
         logs = truncate_content(printed, self.max_print_outputs_length)
         if failure is not None:
@@ -140,12 +132,12 @@ class SandboxExecutor(PythonExecutor):
         self._forget()
 
 
-class _ToolServer(RequestHandler):
+class _ToolRequests(RequestHandler):
     def __init__(self, toolbox: Toolbox) -> None:
         self._toolbox = toolbox
 
-    def serve_blocking(self, kind: str, payload: Any) -> Any:
-        return self._toolbox.call(*payload)
+    def serve_blocking(self, request: _native.CallTool) -> object:
+        return self._toolbox.call(request.name, request.arguments)
 
 
 class _Variables(MutableMapping[str, Any]):

@@ -135,7 +135,7 @@ class _Watch:
 
     def __init__(self, seconds: float | None) -> None:
         self._deadline = time.monotonic() + (seconds or float("inf"))
-        self._scope = calling.current_scope.get() or calling.CancelScope()
+        self._scope = calling.scope()
         self._thread = ctypes.c_ulong(threading.get_ident())
         self._lock = threading.Lock()
         self._ended = threading.Event()

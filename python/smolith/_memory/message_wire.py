@@ -110,6 +110,12 @@ def reply_to_wire(reply: ChatMessage) -> Wire:
     return {"role": "assistant", "parts": parts + [{"tool_call": call} for call in calls]}
 
 
+def whole_reply_to_wire(reply: ChatMessage) -> Wire:
+    """The message with its token counts, as Rust's `Reply`."""
+    usage, truncated = usage_to_wire(getattr(reply, "token_usage", None)), getattr(reply, "_truncated", False) is True
+    return {"message": reply_to_wire(reply), "usage": usage, "truncated": truncated}
+
+
 def _meaning(call: Wire) -> tuple[Any, ...]:
     return call["id"], call["name"], parse_json_if_needed(call["arguments"])
 

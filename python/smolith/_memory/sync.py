@@ -6,6 +6,7 @@ from bisect import bisect_left
 from operator import attrgetter
 from typing import Any
 
+from .._types.overrides import is_overridden
 from .message_wire import Wire, history_to_wire
 from .messages import ChatMessage
 from .steps import ActionStep, MemoryStep, PlanningStep, TaskStep, last_edit
@@ -83,7 +84,7 @@ class MemorySync:
 
 def _records_of(step: Any) -> list[Wire]:
     """The records that show the model what `step.to_messages()` returns."""
-    if type(step).to_messages in (ActionStep.to_messages, PlanningStep.to_messages, TaskStep.to_messages):
+    if isinstance(step, ActionStep | PlanningStep | TaskStep) and not is_overridden(step, "to_messages"):
         return [to_record(step)]
     records = []
     for message in history_to_wire(map(_as_text, step.to_messages())):

@@ -1,20 +1,19 @@
-"""Everything about an agent that a run changes. Runs that overlap each get their own."""
+"""What an agent keeps from one run to the next. Runs that overlap each get their own."""
 
 from __future__ import annotations
 
 import os
 import threading
 import weakref
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
+from .. import _native
 from .._bridge.calling import active_runs
-from .._bridge.values import Values
+from .._bridge.values import LiveValues, Values
 from .._memory.sync import MemorySync
 from ..memory import AgentMemory, SystemPromptStep
 from ..monitoring import Monitor
-
-if TYPE_CHECKING:
-    from .._agents.base import MultiStepAgent
+from .agent import Agent
 
 T = TypeVar("T")
 
@@ -22,7 +21,7 @@ T = TypeVar("T")
 class _Memory(AgentMemory):
     """Renders the system prompt only if it is read before a run has, which keeps agents cheap to make."""
 
-    def __init__(self, agent: MultiStepAgent) -> None:
+    def __init__(self, agent: Agent) -> None:
         self._agent = weakref.ref(agent)
         self.steps = []
 
@@ -34,16 +33,14 @@ class _Memory(AgentMemory):
         return self.system_prompt
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            "system_prompt": self.system_prompt,
-            **{name: each for name, each in vars(self).items() if name != "_agent"},
-        }
+        state = {name: each for name, each in vars(self).items() if name != "_agent"}
+        return state | {"system_prompt": self.system_prompt}
 
 
 class Conversation:
     """One conversation: its memory, its variables and its executor."""
 
-    def __init__(self, agent: MultiStepAgent) -> None:
+    def __init__(self, agent: Agent) -> None:
         self.memory: AgentMemory = _Memory(agent)
         self.monitor = Monitor(getattr(agent, "model", None), getattr(agent, "logger", None))
         self.state: dict[str, Any] = {}
@@ -57,11 +54,11 @@ class Conversation:
         #: What the user had put in `state` before the run under way.
         self._own_state: dict[str, Any] = {}
         #: The steps that were there before the run under way.
-        self.earlier_steps = 0
-        self.was_used = False
-        self._start_here()
+        self._earlier_steps = 0
+        self._was_used = False
+        self._start_in_process()
 
-    def _start_here(self) -> None:
+    def _start_in_process(self) -> None:
         self._process = os.getpid()
         self._busy = threading.Lock()
         self.disconnect()
@@ -69,23 +66,38 @@ class Conversation:
     def disconnect(self) -> None:
         """Leaves the native conversation. The next run starts another from `memory`."""
         self.native: Any = None
-        self.connected_to: object = None
-        self.mirror = MemorySync()
+        self._connected_to: object = None
+        self.sync = MemorySync()
         self.values = Values()
+        #: The variables that the code has been given.
         self.sent: dict[str, Any] = {}
 
+    def connect(self, executor: Any, sandbox: _native.Sandbox | None) -> Values:
+        """Readies it for a run whose code goes there, and returns the codec for that run's values."""
+        if self._connected_to is not (sandbox or executor) or self.native is None:
+            self.disconnect()
+            self._connected_to = sandbox or executor
+            if executor is not None and sandbox is None:
+                self.values = LiveValues()
+        self._was_used, self._earlier_steps = True, len(self.memory.steps)
+        return executor._values if sandbox else self.values
+
+    def settle(self) -> _native.Job:
+        """A job that waits for a cancelled run to end, and gives what `memory` lacks of it."""
+        return self.native.settle(self.sync.length)
+
     def __getstate__(self) -> dict[str, Any]:
-        native = ("_busy", "native", "connected_to", "mirror", "values", "sent")
+        native = ("_busy", "native", "_connected_to", "sync", "values", "sent")
         return {name: value for name, value in vars(self).items() if name not in native}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._start_here()
+        self._start_in_process()
 
-    def take(self, agent: MultiStepAgent, reset: bool) -> Conversation:
-        """This conversation or, if another run is at it, a new one that holds nothing of that run."""
+    def take(self, agent: Agent, reset: bool) -> Conversation:
+        """This conversation or, if another run has it, a new one that holds nothing of that run."""
         if self._process != os.getpid():
-            self._start_here()
+            self._start_in_process()
         if self._busy.acquire(blocking=False):
             if reset:
                 self._reset()
@@ -97,10 +109,10 @@ class Conversation:
         if not reset:
             import copy
 
-            conversation.memory.steps = [copy.copy(step) for step in self.memory.steps[: self.earlier_steps]]
+            conversation.memory.steps = [copy.copy(step) for step in self.memory.steps[: self._earlier_steps]]
         return conversation
 
-    def spare(self, agent: MultiStepAgent) -> Conversation:
+    def spare(self, agent: Agent) -> Conversation:
         """A new conversation with the same settings."""
         conversation = Conversation(agent)
         conversation.state = {name: value for name, value in list(self.state.items()) if name not in self.arguments}
@@ -115,14 +127,14 @@ class Conversation:
             self._busy.release()
 
     def _reset(self) -> None:
-        self.earlier_steps = 0
+        self._earlier_steps = 0
         self.memory.reset()
         self.monitor.reset()
         self.run_id = None
         for name in self.arguments:
             self.state.pop(name, None)
         self.arguments = set()
-        if self.was_used and hasattr(self.python_executor, "_forget"):
+        if self._was_used and hasattr(self.python_executor, "_forget"):
             self.python_executor._forget()
         self.disconnect()
 
@@ -140,7 +152,7 @@ class PerConversation(Generic[T]):
         setattr(conversation_of(agent), self._name, value)
 
 
-def conversation_of(agent: MultiStepAgent) -> Conversation:
+def conversation_of(agent: Agent) -> Conversation:
     if (run := active_runs.get().get(id(agent))) is not None and run.is_open:
         return run.conversation
     if "_conversation" not in vars(agent):

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import io
 import sys
+from collections.abc import Awaitable
 from typing import Any, cast
 
+from .. import _native
 from .._bridge import calling, jobs
 from .._bridge.media import media_to_wire
 from .._bridge.values import LiveValues
@@ -13,26 +15,30 @@ from ..tools import Tool
 from ..tools._final_answer import FinalAnswerTool
 from ..tools._native_tool import exception_of
 from ..tools._spec import by_name, spec_under
-from .requests import Requests
+from ..tools._toolbox import Toolbox
 
 
 class PythonExecutorAdapter:
-    """One run's line to its executor."""
+    """Uses the executor for one run. The tools that its code calls pass through the loop."""
 
-    def __init__(self, executor: Any, tools: dict[str, Any], server: Requests) -> None:
-        self._executor = executor
-        self._tools = tools
-        self._values = cast(LiveValues, server.toolbox.values)
-        self._server = server
-        self._line: Any = None
+    def __init__(
+        self, executor: Any, toolbox: Toolbox, managed_agents: dict[str, Any], handler: jobs.RequestHandler
+    ) -> None:
+        self._executor, self._handler = executor, handler
+        self._tools = {**toolbox.tools, **managed_agents}
+        self._values = cast(LiveValues, toolbox.values)
+        self._loop_tools: _native.LoopTools | None = None
         self._scope: calling.CancelScope | None = None
         #: What a tool raised, so that the code can catch that very exception.
-        self.raised: dict[tuple[str, str], Exception] = {}
-        server.toolbox.raised = self.raised
+        self._raised: dict[tuple[str, str], Exception] = {}
+        toolbox.raised = self._raised
         #: The run's variables themselves, of which Rust has only copies.
         self.given: dict[str, Any] = {}
 
-    async def prepare(self, variables: list[tuple[str, Any]]) -> None:
+    def serve(self, request: _native.PrepareExecutor | _native.RunCode) -> Awaitable[object]:
+        return self._run(request) if isinstance(request, _native.RunCode) else self._prepare(request.variables)
+
+    async def _prepare(self, variables: list[tuple[str, Any]]) -> None:
         given = self.given
         loaded = {name: given[name] if name in given else self._values.load(value) for name, value in variables}
         routed = {
@@ -42,42 +48,44 @@ class PythonExecutorAdapter:
         await calling.call(self._executor.send_variables, loaded)
         await calling.call(self._executor.send_tools, routed)
 
-    async def run(self, code: str, line: Any) -> tuple[Any, tuple[Any, ...]]:
-        self._line, self._scope = line, calling.current_scope.get()
+    async def _run(self, request: _native.RunCode) -> tuple[Any, tuple[Any, ...]]:
+        self._loop_tools, self._scope = request.tools, calling.current_scope.get()
         figures = _open_figures()
         try:
-            result = await calling.call(self._executor, code)
+            result = await calling.call(self._executor, request.code)
         except Exception as error:
             return None, (getattr(error, "logs", ""), False, str(error) or type(error).__name__, [], self._variables())
         output, logs, is_final = (
             result if isinstance(result, tuple) else (result.output, result.logs, result.is_final_answer)
         )
         value = None if output is None else self._values.dump(output)
-        charts = _charts(_open_figures() - figures) if hasattr(self._executor, "_builtins") else []
+        charts = _charts(_open_figures() - figures) if getattr(self._executor, "_is_unconfined", False) else []
         return value, (str(logs or ""), bool(is_final), None, charts, self._variables())
 
     def _variables(self) -> list[str]:
         return [name for name in getattr(self._executor, "state", ()) if isinstance(name, str) and name[:1] != "_"]
 
     def call(self, name: str, arguments: dict[str, Any]) -> Any:
-        if self._line is None:
+        if self._loop_tools is None:
             return self._tools[name](**arguments)
         # A thread that the code started has lost the context, and with it the loop that async tools belong on.
         token = calling.current_scope.set(calling.current_scope.get() or self._scope)
         try:
-            result, failure = jobs.wait(self._line.call(name, self._values.dump_arguments(arguments)), self._server)
+            result, failure = jobs.wait(
+                self._loop_tools.call(name, self._values.dump_arguments(arguments)), self._handler
+            )
         finally:
             calling.current_scope.reset(token)
         if failure is not None:
-            raise self.raised.pop(failure, None) or exception_of(*failure)
+            raise self._raised.pop(failure, None) or exception_of(*failure)
         return self._values.load(result)
 
 
 class _Routed(Tool):
     """A tool whose calls pass through the loop, which approves, counts and records them."""
 
-    def __init__(self, name: str, tool: Any, runner: PythonExecutorAdapter) -> None:
-        self._tool, self._runner = tool, runner
+    def __init__(self, name: str, tool: Any, adapter: PythonExecutorAdapter) -> None:
+        self._tool, self._adapter = tool, adapter
         self.name = name
         self.description = getattr(tool, "description", "")
         self.inputs = getattr(tool, "inputs", {})
@@ -99,7 +107,7 @@ class _Routed(Tool):
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if args:
             kwargs = by_name(self.name, spec_under(self.name, self._tool)["parameters"]["properties"], args, kwargs)
-        return self._runner.call(self.name, kwargs)
+        return self._adapter.call(self.name, kwargs)
 
 
 def _open_figures() -> set[int]:

@@ -1,23 +1,26 @@
-"""Puts Rust's questions to a model that is written in Python."""
+"""Serves Rust's requests for a model that is written in Python."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
 from typing import Any
 
+from .. import _native
 from .._bridge import calling
-from .._memory.message_wire import Wire, history_from_wire, reply_to_wire, usage_to_wire
-from ..models import ChatMessage, Model, agglomerate_stream_deltas
+from .._memory.message_wire import Wire, history_from_wire, whole_reply_to_wire
+from .._memory.messages import ChatMessage, agglomerate_stream_deltas
+from .._types.errors import AgentError, AgentGenerationError
+from .._types.overrides import is_overridden
 from ..tools._final_answer import FinalAnswerTool
 from ..tools._spec import inputs_of
+from .agent import Agent
 
 
 class PythonModel:
-    """One run's line to its model."""
+    """Asks the agent's model for one run, which Rust tells only of each prompt's new messages."""
 
-    def __init__(self, model: Any, tools: Callable[[], list[Any]] | None) -> None:
-        self._model = model
-        self._tools = tools
+    def __init__(self, agent: Agent) -> None:
+        self._agent, self._model = agent, agent.model
         self._wires: list[Wire] = []
         self._messages: list[ChatMessage] = []
         self._copies: list[dict[str, Any]] = []
@@ -29,37 +32,44 @@ class PythonModel:
     def is_async(self) -> bool:
         return calling.is_async(getattr(self._model, "generate", self._model))
 
-    async def ask(self, kept: int, question: Wire, sink: Any) -> Wire:
-        messages = self._prompt(kept, question["messages"])
+    async def ask(self, request: _native.AskModel) -> Wire:
+        try:
+            self.reply = await self._generate(request)
+            return whole_reply_to_wire(self.reply)
+        except Exception as error:
+            kind = error.kind if isinstance(error, AgentError) else None
+            kind = kind or ("context_full" if _native.says_context_is_full(str(error)) else "model")
+            if isinstance(error, AgentGenerationError):
+                error.kind = kind
+                raise
+            failure = AgentGenerationError(f"The model failed: {type(error).__name__}: {error}")
+            failure.kind = kind
+            raise failure from error
+
+    async def _generate(self, request: _native.AskModel) -> Any:
+        agent, question = self._agent, request.question
+        messages = self._prompt(request.kept, question["messages"])
         options: dict[str, Any] = {"stop_sequences": question["stop"] or None}
         if question["schema"] is not None:
             schema = {"name": "answer", "schema": question["schema"]}
             options["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if question["calls"] and self._tools is not None:
-            options["tools_to_call_from"] = [_as_offered(tool, question["tools"]) for tool in self._tools()]
+        if question["calls"] and not agent._writes_code:
+            tools = [*agent.tools.values(), *agent.managed_agents.values()]
+            options["tools_to_call_from"] = [_as_offered(tool, question["tools"]) for tool in tools]
         if question["stream"] and hasattr(self._model, "generate_stream"):
-            reply = await _stream(self._model.generate_stream, messages, options, sink)
+            reply = await _stream(self._model.generate_stream, messages, options, request.sink)
         else:
             reply = await calling.call(getattr(self._model, "generate", self._model), messages, **options)
         if not hasattr(reply, "content"):
             raise TypeError(f"`generate` must return a ChatMessage, not {type(reply).__name__}.")
         if question["calls"] and not getattr(reply, "tool_calls", None) and self._has_own_call_format():
-            try:
+            with contextlib.suppress(Exception):  # The loop tells the model that it found no call.
                 reply = await calling.call(self._model.parse_tool_calls, reply)
-            except Exception:  # The loop tells the model that it found no call.
-                pass
-        self.reply = reply
-        usage = usage_to_wire(getattr(reply, "token_usage", None))
-        return {
-            "message": reply_to_wire(reply),
-            "usage": usage,
-            "truncated": getattr(reply, "_truncated", False) is True,
-        }
+        return reply
 
     def _has_own_call_format(self) -> bool:
         keys = getattr(self._model, "tool_name_key", "name"), getattr(self._model, "tool_arguments_key", "arguments")
-        parser = getattr(type(self._model), "parse_tool_calls", Model.parse_tool_calls)
-        return parser is not Model.parse_tool_calls or keys != ("name", "arguments")
+        return is_overridden(self._model, "parse_tool_calls") or keys != ("name", "arguments")
 
     def _prompt(self, kept: int, new: list[Wire]) -> list[ChatMessage]:
         """Converts only the messages that are new, which keeps a step's cost flat."""
@@ -86,11 +96,13 @@ def _as_offered(tool: Any, added: list[Wire]) -> Any:
     return offered
 
 
-async def _stream(generate: Any, messages: list[ChatMessage], options: dict[str, Any], sink: Any) -> ChatMessage:
+async def _stream(
+    generate: Any, messages: list[ChatMessage], options: dict[str, Any], sink: _native.TextSink
+) -> ChatMessage:
     deltas = []
 
     def take(delta: Any) -> None:
-        (calling.current_scope.get() or calling.CancelScope()).check()
+        calling.scope().check()
         deltas.append(delta)
         if delta.content:
             sink.send(delta.content)

@@ -1,110 +1,200 @@
-"""Serves what Rust asks of an agent's model, tools, managed agents and approver."""
+"""Serves what Rust asks during a run: of the model, tools, managed agents, the approver, callbacks and overrides."""
 
 from __future__ import annotations
 
-import contextvars
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+import contextlib
+import inspect
+from collections.abc import Awaitable, Iterator
+from typing import Any
 
 from .. import _native
 from .._bridge import calling
 from .._bridge.jobs import RequestHandler
+from .._memory.message_wire import history_to_wire, whole_reply_to_wire
+from .._memory.messages import ChatMessage, MessageRole
+from .._memory.results import ActionOutput
+from .._memory.steps import ActionStep
+from .._memory.to_record import to_record
 from .._types.errors import AgentError, AgentGenerationError
-from ..tools._toolbox import Toolbox, failure_of
-from .native_agent import overrides
-from .python_model import PythonModel
-
-if TYPE_CHECKING:
-    from .._agents.base import MultiStepAgent
-
-
-@dataclass
-class Delegation:
-    """A manager's call of a managed agent."""
-
-    manager: _native.Manager
-    approver: Any
+from .._types.overrides import is_overridden
+from ..monitoring import Timing
+from ..tools._toolbox import failure_of
+from .agent import Agent
+from .ending import answer_reader
+from .news import collect_edits
+from .state import Run, called_with, caller
 
 
-delegation: contextvars.ContextVar[Delegation | None] = contextvars.ContextVar("smolith_commission", default=None)
+class RunRequests(RequestHandler):
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._active_runs = {**calling.active_runs.get(), id(run.agent): run}
 
-
-class Requests(RequestHandler):
-    """The requests that need no memory."""
-
-    def __init__(self, agent: MultiStepAgent, toolbox: Toolbox, approver: Any) -> None:
-        self.agent = agent
-        self.toolbox = toolbox
-        self.approver = approver
-        self.asker = self.new_asker()
-        #: The exception behind the last error that Rust was given, and that error's kind.
-        self._cause: tuple[str, BaseException] | None = None
-
-    def new_asker(self) -> PythonModel:
-        agent = self.agent
-        offered = None if agent._writes_code else lambda: [*agent.tools.values(), *agent.managed_agents.values()]
-        return PythonModel(agent.model, offered)
-
-    async def serve(self, kind: str, payload: Any) -> Any:
-        return await self._dispatch(kind, payload)
-
-    def serve_blocking(self, kind: str, payload: Any) -> Any:
-        return self.toolbox.call(*payload) if kind == "tool" else calling.finish(self._dispatch(kind, payload))
-
-    def _dispatch(self, kind: str, payload: Any) -> Any:
-        return getattr(self, f"_{kind}")(payload)
-
-    async def _tool(self, call: tuple[str, Any]) -> Any:
-        return await self.toolbox.call_on_loop(*call)
-
-    async def _needs_approval(self, call: tuple[str, Any]) -> bool:
-        return await self.toolbox.needs_approval(*call)
-
-    async def _model(self, request: tuple[int, dict[str, Any], Any]) -> Any:
-        return await self.asker.ask(*request)
-
-    async def _approval(self, approval: dict[str, Any]) -> Any:
-        from ..approvals import Approval, _wire_of
-
-        return _wire_of(await calling.call(self.approver, Approval(**approval)))
-
-    async def _delegate(self, request: tuple[str, str, Any, _native.Manager]) -> Any:
-        name, task, variables, manager = request
-        managed, values = self.agent.managed_agents[name], self.toolbox.values
-        # The approver goes along, since this thread may be too busy running the agent to be asked later.
-        token = delegation.set(Delegation(manager, self.approver))
+    @contextlib.contextmanager
+    def within_run(self) -> Iterator[None]:
+        """Within it the agent's attributes are this run's, and an agent that is started is nobody's managed agent."""
+        tokens = calling.active_runs.set(self._active_runs), caller.set({})
         try:
-            given = values.load_arguments(variables)
-            more = {"additional_args": given} if given else {}
-            if self.toolbox.execute is not None:
-                report = await calling.call(self.toolbox.execute, name, {"task": task, **more})
-            else:
-                report = await calling.call(_entry_of(managed), task, **more)
-            return await calling.convert(values.dump, report), None
-        except Exception as error:
-            return None, failure_of(error)
+            yield
         finally:
-            delegation.reset(token)
+            calling.active_runs.reset(tokens[0])
+            caller.reset(tokens[1])
 
-    def describe(self, kind: str, error: BaseException) -> tuple[str, str]:
-        cause = getattr(error, "kind", None) if isinstance(error, AgentError) else None
-        if cause is None and kind == "model":
-            cause = "context_full" if _native.says_context_is_full(str(error)) else "model"
-        cause = cause or "callback"
-        if kind == "model" and not isinstance(error, AgentGenerationError):
-            failure = AgentGenerationError(f"The model failed: {type(error).__name__}: {error}")
-            failure.kind, failure.__cause__, error = cause, error, failure
-        self._cause = (cause, error)
-        # Rust stores this text, and an SDK's own might quote a key.
-        return cause, f"Python's {kind} raised {type(error.__cause__ or error).__name__}"
+    async def serve(self, request: _native.RunRequest) -> object:
+        with self.within_run():
+            return await _answer(self._run, request)
 
-    def explain(self, error: BaseException) -> BaseException:
-        (kind, cause), self._cause = self._cause or (None, error), None
-        return cause if kind == getattr(error, "kind", None) else error
+    def serve_blocking(self, request: _native.RunRequest) -> object:
+        if not isinstance(request, _native.CallTool):
+            return super().serve_blocking(request)
+        with self.within_run():
+            return self._run.toolbox.call(request.name, request.arguments)
+
+    def needs_thread(self, request: _native.RunRequest) -> bool:
+        run = self._run
+        may_overlap = len(run.open_calls) > 1 or run.code_has_threads
+        match request:
+            case _native.CallTool():
+                return may_overlap or run.toolbox.is_async(request.name)
+            case _native.AskModel():
+                return run.model.is_async or request.question["stream"]
+            # Whoever watches the run would hear nothing until these two ended.
+            case _native.CallAgent():
+                return may_overlap or run.on_event is not None
+            case _native.TakeStep():
+                return run.is_streamed
+        return False
 
 
-def _entry_of(managed: Any) -> Any:
-    """On a loop, an agent that is called the usual way needs no thread."""
-    scope = calling.current_scope.get()
-    is_usual = hasattr(managed, "_acall") and not overrides(managed, "__call__") and not overrides(managed, "run")
-    return managed._acall if is_usual and scope is not None and scope.on_loop else managed
+def _answer(run: Run, request: _native.RunRequest) -> Awaitable[object]:
+    """mypy reports a missing return here if a case is missing."""
+    match request:
+        case _native.AskModel():
+            return run.model.ask(request)
+        case _native.CollectEdits():
+            return _collect_edits(run)
+        case _native.CallTool():
+            return run.toolbox.call_on_loop(request.name, request.arguments)
+        case _native.NeedsApproval():
+            return run.toolbox.needs_approval(request.name, request.arguments)
+        case _native.AskApprover():
+            return _ask_approver(run, request)
+        case _native.CallAgent():
+            return _call_agent(run, request)
+        case _native.RunCallbacks():
+            return _run_callbacks(run)
+        case _native.CheckAnswer():
+            return _check_answer(run, request.answer)
+        case _native.WriteHistory():
+            return _write_history(run)
+        case _native.Conclude():
+            return _conclude(run)
+        case _native.TakeStep():
+            return _take_step(run, request)
+        case _native.PrepareExecutor() | _native.RunCode():
+            assert run.executor is not None
+            return run.executor.serve(request)
+
+
+async def _collect_edits(run: Run) -> object:
+    return collect_edits(run)
+
+
+async def _ask_approver(run: Run, request: _native.AskApprover) -> object:
+    from ..approvals import Approval, _wire_of
+
+    try:
+        return _wire_of(await calling.call(run.approver, Approval(**request.approval)))
+    except Exception as error:
+        run.cancel(error)
+        raise
+
+
+async def _call_agent(run: Run, request: _native.CallAgent) -> object:
+    managed = run.agent.managed_agents[request.name]
+    # On a loop, an agent that is called the usual way needs no thread.
+    if calling.scope().on_loop and hasattr(managed, "_acall") and not is_overridden(managed, "__call__", "run"):
+        managed = managed._acall
+    try:
+        given = run.values.load_arguments(request.variables)
+        more = {"additional_args": given} if given else {}
+        # The approver goes along, since this thread may be too busy running the agent to be asked later.
+        with called_with(delegation=request, approver=run.approver):
+            if run.toolbox.execute is not None:
+                report = await calling.call(run.toolbox.execute, request.name, {"task": request.task, **more})
+            else:
+                report = await calling.call(managed, request.task, **more)
+        return await calling.convert(run.values.dump, report), None
+    except Exception as error:
+        return None, failure_of(error)
+
+
+async def _run_callbacks(run: Run) -> None:
+    step = run.finishing
+    for callback, more in run.agent.step_callbacks._calls(step, {"agent": run.agent}):
+        await calling.call(callback, step, **more)
+
+
+async def _check_answer(run: Run, encoded: Any) -> str | None:
+    try:
+        answer = await calling.convert(lambda each: answer_reader(run, each)(), encoded)
+    except (TypeError, ValueError) as error:
+        return str(error)
+    for check in run.agent.final_answer_checks:
+        name = getattr(check, "__name__", type(check).__name__)
+        try:
+            args, kwargs = _arguments_for(check, run.conversation.memory, run.agent)
+            if not await calling.call(check, answer, *args, **kwargs):
+                return f"the check {name} failed"
+        except Exception as error:
+            return f"the check {name} failed: {error}"
+    return None
+
+
+def _arguments_for(check: Any, memory: Any, agent: Any) -> tuple[list[Any], dict[str, Any]]:
+    """What a check gets after the answer. It may leave out the agent, or the memory as well."""
+    for args, kwargs in (([memory], {"agent": agent}), ([memory, agent], {}), ([memory], {})):
+        with contextlib.suppress(TypeError, ValueError):
+            inspect.signature(check).bind("the answer", *args, **kwargs)
+            return args, kwargs
+    return [], {}
+
+
+async def _write_history(run: Run) -> object:
+    return history_to_wire(await calling.call(run.agent.write_memory_to_messages))
+
+
+async def _conclude(run: Run) -> object:
+    reply = await calling.call(run.agent.provide_final_answer, run.conversation.task)
+    reply = reply if hasattr(reply, "content") else ChatMessage(MessageRole.ASSISTANT, str(reply))
+    return whole_reply_to_wire(reply) | {"truncated": False}
+
+
+async def _take_step(run: Run, request: _native.TakeStep) -> object:
+    step = run.own_step = ActionStep(request.number, Timing(run.step_started))
+    run.loop_step = request.step
+    try:
+        await calling.call(_call_overridden_step, run.agent, step, request.step)
+    except AgentError as error:
+        if isinstance(error, AgentGenerationError) or error.kind is not None:
+            raise
+        step.error = error
+    finally:
+        run.loop_step = None
+    output = step.action_output
+    return to_record(step), None if output is None else await calling.convert(run.values.dump, output)
+
+
+def _call_overridden_step(agent: Agent, step: ActionStep, loop_step: _native.LoopStep) -> None:
+    if is_overridden(agent, "step"):
+        output = agent.step(step)
+        items = [output if isinstance(output, ActionOutput) else ActionOutput(output, output is not None)]
+    else:
+        items = agent._step_stream(step)
+    last = ActionOutput(None, is_final_answer=False)
+    for item in items:
+        loop_step.emit(item)
+        last = item if isinstance(item, ActionOutput) else last
+    step.is_final_answer = bool(last.is_final_answer)
+    if step.is_final_answer:
+        step.action_output = last.output

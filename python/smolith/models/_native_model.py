@@ -12,6 +12,7 @@ from .._memory import message_wire
 from .._memory.messages import ChatMessage, ChatMessageStreamDelta
 from .._types.console import warn
 from .._types.errors import of_kind
+from .._types.overrides import is_overridden
 from ..tools._spec import spec_of
 from ._model import Model
 from ._sdk import closing_delta
@@ -42,10 +43,7 @@ class NativeModel(Model):
         return built[1]
 
     def _native_model(self) -> _native.NativeModel | None:
-        for name in ("generate", "generate_stream", "parse_tool_calls"):
-            if name in vars(self) or getattr(type(self), name) is not getattr(NativeModel, name):
-                return None
-        return self._handle()
+        return None if is_overridden(self, "generate", "generate_stream", "parse_tool_calls") else self._handle()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_built")}
@@ -117,14 +115,15 @@ def _snapshot(settings: Any) -> Any:
 def _text_of(driver: JobDriver) -> Generator[str, None, None]:
     """The streamed text. What was handed out cannot be taken back, so a retry after that is an error."""
     streamed = False
-    for kind, text in driver.news():
-        if kind == "text":
+    news: _native.ModelNews
+    for news in driver.news():
+        if isinstance(news, _native.TextStreamed):
             streamed = True
-            yield text
-        elif kind == "warning":
-            warn(text)
+            yield news.text
+        elif isinstance(news, _native.Warned):
+            warn(news.text)
         elif streamed:
-            raise of_kind("model", f"The reply broke off: {text}")
+            raise of_kind("model", f"The reply broke off: {news.reason}")
 
 
 def _reply_of(driver: JobDriver) -> ChatMessage:

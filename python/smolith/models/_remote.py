@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._memory.messages import ChatMessage, ChatMessageStreamDelta, MessageRole
+from .._types.overrides import is_overridden
 from . import _sdk
 from ._completions import tool_role_conversions
 from ._model import ApiModel, Model
@@ -50,20 +51,16 @@ class RemoteModel(NativeModel, ApiModel):
 
     def _needs_sdk(self) -> bool:
         given = {name for name, value in getattr(self, "client_kwargs", {}).items() if value is not None}
-        hooks = map(self._is_overridden, ("create_client", "_prepare_completion_kwargs"))
-        return self._given_client is not None or not given <= self._client_keywords or any(hooks)
-
-    def _is_overridden(self, method: str) -> bool:
-        found = getattr(self, method)
-        return hasattr(found, "__wrapped__") or not getattr(found, "__module__", "").startswith(f"{__package__}.")
+        has_own_hooks = is_overridden(self, "create_client", "_prepare_completion_kwargs")
+        return self._given_client is not None or not given <= self._client_keywords or has_own_hooks
 
     def _role_changes(self) -> dict[Any, Any]:
         changes: dict[Any, Any] = self.custom_role_conversions
         return {old: new for old, new in changes.items() if tool_role_conversions.get(old, old) != new}
 
     def _native_model(self) -> _native.NativeModel | None:
-        hooks = map(self._is_overridden, ("generate", "generate_stream", "parse_tool_calls", "__call__"))
-        return None if self._needs_sdk() or self._role_changes() or any(hooks) else self._handle()
+        needs_python = self._needs_sdk() or self._role_changes() or is_overridden(self, "__call__")
+        return None if needs_python else super()._native_model()
 
     def _settings(self) -> dict[str, Any]:
         fallbacks = [each._handle() for each in self.kwargs.get("fallbacks") or [] if isinstance(each, NativeModel)]

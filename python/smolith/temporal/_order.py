@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import Any
 
 from .._bridge.media import media_to_wire
 from .._bridge.values import Values
 from .._runtime.output_types import schema_for
+from .._runtime.task import checked_paths
 
 _MAX_FILES_MB = 512
 
 
 def pack(task: str, images: Any, additional_args: Any, max_steps: int | None, files: Any, output_type: Any) -> Any:
-    if not isinstance(task, str):
-        raise TypeError(f"The task must be a string, not {type(task).__name__}. Pass data in `additional_args`.")
-    paths = [Path(path).expanduser() for path in ([files] if isinstance(files, str | os.PathLike) else files or ())]
+    paths = [Path(path) for path in checked_paths(task, files)]
     if len({path.name for path in paths}) < len(paths):
         raise ValueError("Two files have the same name: rename one.")
     if sum(path.stat().st_size for path in paths) > _MAX_FILES_MB << 20:

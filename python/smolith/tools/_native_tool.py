@@ -8,6 +8,7 @@ from typing import Any
 from .. import _native
 from .._bridge import jobs
 from .._bridge.values import Values
+from .._types.overrides import is_overridden
 from ._spec import by_name, inputs_of, type_of
 from ._tool import Tool
 
@@ -27,7 +28,7 @@ class NativeTool(Tool):
     """Wraps a Rust tool. Whatever attribute the subclass leaves unset comes from the tool's own description.
 
     Agents call the Rust tool without entering Python, unless a subclass overrides how it is called. A `forward`
-    that only supplies a signature says so with `_forward_is_native = True` in the same class.
+    of ours that does more than call it says so with `_forward_is_native = False`.
     """
 
     skip_forward_signature_validation = True
@@ -59,14 +60,7 @@ class NativeTool(Tool):
         return values.load(result)
 
     def _native_tool(self) -> _native.NativeTool | None:
-        cls = type(self)
-        author = next(base for base in cls.__mro__ if "forward" in vars(base))
-        is_unchanged = (
-            vars(author).get("_forward_is_native", False)
-            and cls.__call__ is Tool.__call__
-            and cls.setup is Tool.setup
-            and "forward" not in vars(self)
-        )
+        is_unchanged = self._forward_is_native and not is_overridden(self, "forward", "__call__", "setup")
         return self._handle if is_unchanged else None
 
 

@@ -39,6 +39,7 @@ class WebSearchTool(_SearchTool):
     """Searches with `"duckduckgo"` or `"bing"`, which need no key, or `"brave"`, `"exa"`, `"serpapi"` or `"serper"`."""
 
     inputs = {"query": {"type": "string", "description": "The words to search for."}}
+    _forward_is_native = False
 
     def __init__(
         self,
@@ -86,8 +87,6 @@ class WebSearchTool(_SearchTool):
 class DuckDuckGoSearchTool(_SearchTool):
     """Searches with DuckDuckGo, at most `rate_limit` times a second. `timeout` is the only other keyword."""
 
-    _forward_is_native = True
-
     def __init__(
         self, max_results: int = 10, rate_limit: float | None = 1.0, *, endpoint: str | None = None, **kwargs: Any
     ) -> None:
@@ -102,8 +101,6 @@ class DuckDuckGoSearchTool(_SearchTool):
 
 class GoogleSearchTool(_SearchTool):
     """Searches Google through `"serpapi"`, with `SERPAPI_API_KEY`, or `"serper"`, with `SERPER_API_KEY`."""
-
-    _forward_is_native = True
 
     def __init__(self, provider: str = "serpapi", *, endpoint: str | None = None) -> None:
         if provider not in ("serpapi", "serper"):
@@ -130,6 +127,8 @@ class ApiWebSearchTool(_SearchTool):
         params: More parameters of each request.
         rate_limit: The most requests in a second, or None for no limit.
     """
+
+    _forward_is_native = False
 
     def __init__(
         self,

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._bridge import calling
 from .._bridge.values import Values
+from .._types.overrides import is_overridden
 from ..agent_types import handle_agent_output_types
 from . import Tool
 from ._host_files import ModelCall
@@ -56,7 +57,7 @@ class Toolbox:
     async def call_on_loop(self, name: str, arguments: Any) -> Outcome:
         """An async tool is awaited as it is. Any other gets a thread."""
         tool: Any = self.tools.get(name)
-        is_usual = type(tool).__call__ is Tool.__call__ or calling.is_async(tool)
+        is_usual = (isinstance(tool, Tool) and not is_overridden(tool, "__call__")) or calling.is_async(tool)
         if self.execute is not None or not is_usual or not self.is_async(name):
             return await calling.off_loop(lambda: self.call(name, arguments))  # type: ignore[no-any-return]
         try:

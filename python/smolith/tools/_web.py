@@ -19,7 +19,6 @@ class VisitWebpageTool(NativeTool):
     """
 
     name = "visit_webpage"
-    _forward_is_native = True
 
     def __init__(
         self,
@@ -61,7 +60,6 @@ class WikipediaSearchTool(NativeTool):
     """
 
     name = "wikipedia_search"
-    _forward_is_native = True
 
     def __init__(
         self,

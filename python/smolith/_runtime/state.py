@@ -1,0 +1,149 @@
+"""All that is known of one run. What outlasts it is in its `Conversation`."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import sys
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from .. import _native
+from .._bridge.jobs import JobDriver
+from .._bridge.values import Values
+from .._memory.results import RunResult
+from .._memory.steps import ActionStep, FinalAnswerStep, ToolCall
+from .._types.errors import interrupted
+from .._types.overrides import is_overridden
+from ..monitoring import AgentLogger, LogLevel
+from ..tools._toolbox import Toolbox
+from .agent import Agent
+from .conversation import Conversation
+from .python_model import PythonModel
+
+if TYPE_CHECKING:
+    from .python_executor import PythonExecutorAdapter
+
+Listener = Callable[[dict[str, Any]], object]
+
+#: Fields for the next `Run`. They cannot be arguments, since `agent.run` may be overridden.
+caller: contextvars.ContextVar[dict[str, Any]] = contextvars.ContextVar("smolith_caller", default={})  # noqa: B039 (replaced, never changed)
+_LOG_METHODS = [name for name in vars(AgentLogger) if name.startswith("log")]
+_unfinished: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
+
+
+class Run:
+    """One call of `run`, `resume` or `replay_run`, or one step that the user takes."""
+
+    # From its caller, through `called_with`.
+    #: The manager's request, if this is a managed agent's run.
+    delegation: _native.CallAgent | None = None
+    approver: Any = None
+    #: The turn that a server wants taken, by which agent and in which conversation.
+    served: tuple[_native.ServedTurn, Agent, Conversation] | None = None
+    on_finished: Callable[[Run], None] | None = None
+
+    # From its start.
+    is_open = False
+    conversation: Conversation
+    native_agent: _native.Agent
+    values: Values
+    toolbox: Toolbox
+    model: PythonModel
+    executor: PythonExecutorAdapter | None = None
+    driver: JobDriver | None = None
+    stopped_by: BaseException | None = None
+
+    # Of the step under way.
+    is_prompted = had_tool_calls = is_mid_line = code_has_threads = False
+    #: The step that callbacks are given. It joins memory after them.
+    finishing: Any = None
+    #: The step that an overridden `step` fills in, and its way to have the loop take that step after all.
+    own_step: ActionStep | None = None
+    loop_step: _native.LoopStep | None = None
+    #: The system prompt as Rust has it.
+    system_prompt: str | None = None
+
+    # From its end.
+    #: Whether some model call reported no token counts.
+    lacks_usage = False
+    final_step: FinalAnswerStep | None = None
+    outcome: _native.Outcome
+    result: RunResult
+
+    def __init__(
+        self,
+        agent: Agent,
+        reset: bool,
+        is_streamed: bool = False,
+        is_full: bool | None = None,
+        run_id: str | None = None,
+        output_type: Any = None,
+        on_event: Listener | None = None,
+    ) -> None:
+        self.agent, self.reset, self.is_streamed, self.is_full = agent, reset, is_streamed, is_full
+        self.run_id, self.output_type, self.on_event = run_id, output_type, on_event
+        vars(self).update(caller.get())
+        if self.served and (self.served[1] is not agent or self.served[2].is_taken()):
+            self.served = None
+        self.started = self.step_started = time.time()
+        self.trace_parent = _current_span()
+        #: Every step's prompt is a prefix of this list, for as long as history only grows.
+        self.prompt: list[Any] = []
+        #: The model's tool calls that have not returned, by their ids.
+        self.open_calls: dict[str, ToolCall] = {}
+        self._logger_obeys_level = isinstance(agent.logger, AgentLogger) and not is_overridden(
+            agent.logger, *_LOG_METHODS
+        )
+        self._last_loader: tuple[Any, Callable[[], Any]] | None = None
+        _unfinished[id(self)] = self
+
+    def cancel(self, reason: BaseException | None = None) -> None:
+        """Ends the run with this exception. Any thread may call this."""
+        self.stopped_by = self.stopped_by or reason or interrupted()
+        if (driver := self.driver) is not None:
+            driver.cancel()
+
+    def is_logged(self) -> bool:
+        """Whether the lines about a step may be shown. If not, they are not even made."""
+        return not self._logger_obeys_level or self.agent.logger.level >= LogLevel.INFO
+
+    def close(self) -> None:
+        _unfinished.pop(id(self), None)
+        self.is_open = False
+        # These point back here. Without them, dropping the agent stops its sandbox at once.
+        self.driver = self.executor = self.on_finished = self._last_loader = None
+
+    def loader_of(self, encoded: Any) -> Callable[[], Any]:
+        """A function that decodes a value. An answer crosses several times, but is decoded once."""
+        if type(encoded) is not _native.Encoded:
+            return lambda: encoded
+        if self._last_loader is None or self._last_loader[0].identity() != encoded.identity():
+            self._last_loader = (encoded, functools.cache(functools.partial(self.values.load_or_describe, encoded)))
+        return self._last_loader[1]
+
+
+def unfinished_runs(agent: Agent) -> list[Run]:
+    return [run for reference in _unfinished.valuerefs() if (run := reference()) is not None and run.agent is agent]
+
+
+@contextlib.contextmanager
+def called_with(**fields: Any) -> Iterator[None]:
+    """The runs that begin within the block get these fields. The runs that they cause in turn do not."""
+    token = caller.set({**caller.get(), **fields})
+    try:
+        yield
+    finally:
+        caller.reset(token)
+
+
+def _current_span() -> str | None:
+    """The caller's OpenTelemetry span, as a `traceparent`. A program that has not imported the API has none."""
+    trace = sys.modules.get("opentelemetry.trace")
+    span = trace.get_current_span().get_span_context() if trace else None
+    if span is None or not span.is_valid:
+        return None
+    return f"00-{span.trace_id:032x}-{span.span_id:016x}-{span.trace_flags & 1:02x}"
