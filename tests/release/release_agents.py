@@ -1,4 +1,4 @@
-"""The agents whose runs the fixtures hold. A run resumes only with the agent that began it, so leave them as they are."""
+"""The agents whose runs the fixtures hold. A run resumes only with the agent that began it: do not change them."""
 
 import enum
 import json
