@@ -22,6 +22,8 @@ class AskModel(Request):
 class CallTool(Request):
     name: str
     arguments: Any
+    #: Whether another thread of the code may make a call before this one returns.
+    is_concurrent: bool
 
 class NeedsApproval(Request):
     name: str
@@ -35,6 +37,8 @@ class CallAgent(Request):
     task: str
     variables: Any
     manager: Manager
+    #: Whether another thread of the code may make a call before this one returns.
+    is_concurrent: bool
 
 class CheckAnswer(Request):
     answer: Any

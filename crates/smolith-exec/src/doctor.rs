@@ -4,25 +4,8 @@ use smolith_core::code::{Host, Launcher};
 use smolith_core::tool::ToolError;
 use smolith_core::{BoxFuture, Result, Value};
 
-use crate::Executor;
-
-/// One finding of [`Executor::diagnose`].
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Check {
-    /// What was looked at.
-    pub name: String,
-    /// Whether it is as it should be.
-    pub ok: bool,
-    /// What was found, or what to do.
-    pub detail: String,
-}
-
-impl Check {
-    pub(crate) fn new(name: &str, ok: bool, detail: impl Into<String>) -> Self {
-        Self { name: name.to_owned(), ok, detail: detail.into() }
-    }
-}
+use crate::check::Check;
+use crate::executor::Executor;
 
 impl Executor {
     /// Starts a sandbox, and says what it found.

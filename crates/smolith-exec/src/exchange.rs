@@ -13,6 +13,7 @@ use smolith_core::code::Host;
 use smolith_core::tool::{ToolError, ToolSpec};
 use smolith_core::{BoxFuture, Json, Result, Value};
 
+use crate::concurrent::IS_CONCURRENT;
 use crate::frame::Frame;
 use crate::link::Link;
 use crate::notices;
@@ -188,8 +189,9 @@ impl<'a> Exchange<'a> {
             }
             (Message::Call { id, .. }, None) => self.reply(id, Err(ToolError::new("no step is running"))),
             (_, None) => {}
-            (Message::Call { id, tool, arguments }, Some(step)) => {
-                self.on_call(step, id, tool, Value::from_wire(arguments, frame.buffers), size)?;
+            (Message::Call { id, tool, arguments, is_concurrent }, Some(step)) => {
+                let arguments = Value::from_wire(arguments, frame.buffers);
+                self.on_call(step, id, tool, arguments, size, is_concurrent)?;
             }
             (Message::Print(()), Some(step)) => {
                 frame.buffers.iter().for_each(|text| self.on_print(step, text))
@@ -221,6 +223,7 @@ impl<'a> Exchange<'a> {
         tool: String,
         arguments: Value,
         size: u64,
+        is_concurrent: bool,
     ) -> Result<(), Stop> {
         if self.calls.len() as u64 > 2 * self.policy.threads || self.link.open_calls.contains(&id) {
             return Err(Stop::Breach("more tool calls than it has threads"));
@@ -233,7 +236,8 @@ impl<'a> Exchange<'a> {
             self.count_time(self.calls.is_empty());
             self.calls_size += size;
             self.link.open_calls.insert(id);
-            self.calls.push(Box::pin(async move { (id, size, step.host.call(&tool, arguments).await) }));
+            let call = async move { (id, size, step.host.call(&tool, arguments).await) };
+            self.calls.push(Box::pin(IS_CONCURRENT.scope(is_concurrent, call)));
         }
         Ok(())
     }

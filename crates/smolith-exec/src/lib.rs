@@ -5,6 +5,8 @@
 //!
 //! This crate is a part of `smolith` and has no stable interface of its own: depend on `smolith`.
 
+mod check;
+mod concurrent;
 mod convert;
 mod doctor;
 mod exchange;
@@ -18,12 +20,14 @@ mod notices;
 mod options;
 mod policy;
 mod printed;
+mod programs;
 mod protocol;
 mod remote;
 mod session;
 mod stop;
 
-pub use doctor::Check;
+pub use check::Check;
+pub use concurrent::is_concurrent_call;
 pub use executor::Executor;
 pub use guest::guest_installer;
 pub use protocol::read_untrusted;

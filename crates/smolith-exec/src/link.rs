@@ -61,12 +61,9 @@ pub(crate) trait Process: Send {
 }
 
 /// The bytes to and from a guest.
-pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {
-    /// Hears, before each read, whether the guest is waiting for a tool.
-    fn set_awaited(&mut self, _is_awaited: bool) {}
-}
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
-impl<R: AsyncRead + Send + Unpin, W: AsyncWrite + Send + Unpin> Stream for tokio::io::Join<R, W> {}
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
 pub(crate) struct Link {
     // Declared first, so that the stream closes before the process is dropped.
@@ -125,7 +122,6 @@ impl Link {
                 if let Some(frame) = self.decoder.next().map_err(Stop::Breach)? {
                     return Poll::Ready(Ok(frame));
                 }
-                self.stream.set_awaited(!self.open_calls.is_empty());
                 if !matches!(ready!(pin!(self.stream.read_buf(&mut self.decoder.unread)).poll(cx)), Ok(1..)) {
                     return Poll::Ready(Err(Stop::Closed));
                 }

@@ -30,6 +30,8 @@ pub(crate) enum Message {
         id: u64,
         tool: String,
         arguments: Json,
+        #[serde(default)]
+        is_concurrent: bool,
     },
     Touch(Touch),
     Done(Box<Report>),

@@ -27,7 +27,7 @@ messages! {
     /// Answered with a decision.
     request AskApprover { approval: Plain<smolith::Approval> }
     /// Answered as a tool's call is.
-    request CallAgent { name: String, task: String, variables: Crossing, manager: Manager }
+    request CallAgent { name: String, task: String, variables: Crossing, manager: Manager, is_concurrent: bool }
 }
 
 /// An agent whose Python parts are reached through `port`.
@@ -168,6 +168,7 @@ impl Delegate for PythonDelegate {
             task,
             variables: Crossing(Value::object(variables)),
             manager: Manager(parent),
+            is_concurrent: smolith_exec::is_concurrent_call(),
         };
         Box::pin(async { self.port.ask(request, tool::result_from_py).await? })
     }

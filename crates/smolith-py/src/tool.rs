@@ -13,7 +13,7 @@ use crate::{json, value};
 
 messages! {
     /// Answered with a [`Returned`].
-    request CallTool { name: String, arguments: Crossing }
+    request CallTool { name: String, arguments: Crossing, is_concurrent: bool }
     /// Answered with whether this call needs the user's approval.
     request NeedsApproval { name: String, arguments: Crossing }
 }
@@ -88,7 +88,12 @@ impl Tool for PythonTool {
 
 /// Has Python call its tool of this name.
 pub async fn call(port: &Port, name: &str, arguments: Value) -> Result<Value, ToolError> {
-    port.ask(CallTool { name: name.to_owned(), arguments: Crossing(arguments) }, result_from_py).await?
+    let is_concurrent = smolith_exec::is_concurrent_call();
+    port.ask(
+        CallTool { name: name.to_owned(), arguments: Crossing(arguments), is_concurrent },
+        result_from_py,
+    )
+    .await?
 }
 
 /// The reverse of [`result_to_py`].

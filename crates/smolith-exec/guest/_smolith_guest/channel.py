@@ -6,8 +6,6 @@ import _json
 import _struct  # type: ignore[import-not-found]
 import _thread
 import os
-import sys
-import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,10 +19,6 @@ HEADER = _struct.Struct("<II")
 _MAX_JSON = 64 << 20
 _SMALL = 1 << 16
 _COMMANDS = 0
-# Going to sleep and being woken takes longer than a quick tool does. So after this many replies in a row
-# that came within a moment, the guest stays awake for the next. `stream.rs` is the host's half of this.
-_BRISK_REPLIES = 8
-_MOMENT_SECONDS = 0.00015
 
 
 class _JsonOptions:
@@ -49,8 +43,6 @@ class Channel:
         self._last_id = _COMMANDS
         self._arrived: dict[int, Frame] = {}
         self._asleep: dict[int, _thread.LockType] = {}
-        self._streak = 0
-        self._poll: Any = None
 
     def connect(self, reader: int, writer: int) -> Channel:
         self._reader = open(reader, "rb", closefd=False)  # noqa: SIM115
@@ -82,24 +74,7 @@ class Channel:
         with self._state:
             self._last_id = body["id"] = self._last_id + 1
         self.send(kind, body, buffers)
-        soon = time.monotonic() + _MOMENT_SECONDS
-        # Two threads may not poll at once, and one could take the other's reply.
-        if self._streak >= _BRISK_REPLIES and not _thread._count() and (poll := self._poll or self._make_poll()):
-            while not poll(0) and time.monotonic() < soon:
-                pass
-        reply = self._wait(body["id"])
-        self._streak = self._streak + 1 if time.monotonic() < soon else 0
-        return reply
-
-    def _make_poll(self) -> Any:
-        # On one core the host could not run meanwhile.
-        if sys.platform == "linux" and len(os.sched_getaffinity(0)) > 1:
-            import select
-
-            watch = select.poll()
-            watch.register(self._reader, select.POLLIN)
-            self._poll = watch.poll
-        return self._poll
+        return self._wait(body["id"])
 
     def command(self) -> Frame:
         return self._wait(_COMMANDS)

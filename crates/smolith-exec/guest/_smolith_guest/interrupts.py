@@ -60,7 +60,7 @@ def unwind(error: BaseException) -> NoReturn:
         return again
 
     sys.settrace(lambda *_: None)
-    for frame in _stack(sys._getframe()):
+    for frame in stack(sys._getframe()):
         if frame.f_code.co_filename.startswith(STEP):
             frame.f_trace = again
     raise error
@@ -69,7 +69,7 @@ def unwind(error: BaseException) -> NoReturn:
 def stop_other_threads() -> None:
     """Threads that still run the model's code would slow every later step."""
     for thread, top in sys._current_frames().items():
-        files = {frame.f_code.co_filename for frame in _stack(top)}
+        files = {frame.f_code.co_filename for frame in stack(top)}
         is_busy = any(file.startswith(STEP) for file in files) and f"<{channel.__name__}>" not in files
         if is_busy and thread != _thread.get_ident():
             import ctypes
@@ -92,7 +92,7 @@ def slice_sleep() -> None:
 
 def _on_signal(number: int, top: FrameType | None) -> None:
     global count, is_due
-    frames = list(_stack(top))
+    frames = list(stack(top))
     if not any(frame.f_code is interruptible.__code__ for frame in frames):
         return
     count += 1
@@ -104,7 +104,7 @@ def _on_signal(number: int, top: FrameType | None) -> None:
     raise Interrupted
 
 
-def _stack(frame: FrameType | None) -> Iterator[FrameType]:
+def stack(frame: FrameType | None) -> Iterator[FrameType]:
     while frame is not None:
         yield frame
         frame = frame.f_back

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import _thread
 import builtins
+import sys
 
 from . import interrupts, values
-from .steps import FinalAnswer
+from .steps import STEP, FinalAnswer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ class Tools:
     def __init__(self, channel: Channel, output: Output) -> None:
         self._channel = channel
         self._output = output
+        self._main_thread = _thread.get_ident()
         self._checks_answer: Callable[..., Any] | None = None
         self.functions: dict[str, Callable[..., Any]] = {}
         # The step's first answer, encoded. It stands even if the code catches the exception.
@@ -50,13 +53,25 @@ class Tools:
         is_plain = "$" not in arguments and all(map(values.is_plain, arguments.values()))
         encoded, buffers = (arguments, []) if is_plain else values.encode(arguments)
         self._output.flush_lines()
-        _, reply, received = self._channel.request("call", {"tool": name, "arguments": encoded}, buffers)
+        call = {"tool": name, "arguments": encoded, "is_concurrent": self._is_concurrent()}
+        _, reply, received = self._channel.request("call", call, buffers)
         if "value" in reply:
             value = reply["value"]
             return values.decode(value, received) if type(value) in (dict, list) else value
         if "error" in reply:
             raise _exception(reply["exception"], reply["error"])
         raise interrupts.Interrupted
+
+    def _is_concurrent(self) -> bool:
+        """Whether another call may come before this one returns. An idle pool or a library's thread makes none."""
+        if _thread.get_ident() != self._main_thread:
+            return True
+        return _thread._count() > 0 and any(
+            frame.f_code.co_filename.startswith(STEP) or frame.f_globals is globals()
+            for thread, top in sys._current_frames().items()
+            if thread != self._main_thread
+            for frame in interrupts.stack(top)
+        )
 
     def _refuse_if_over(self) -> None:
         interrupts.check()

@@ -9,9 +9,9 @@ use super::Confinement;
 use super::process::Usage;
 use super::reach::Reach;
 use super::server::Installation;
-use crate::executor::Programs;
 use crate::notices::refusal;
 use crate::policy::Policy;
+use crate::programs::Programs;
 
 const SANDBOX_EXEC: &str = "/usr/bin/sandbox-exec";
 

@@ -7,7 +7,6 @@ mod macos;
 mod process;
 mod reach;
 mod server;
-mod stream;
 mod workspace;
 
 use std::os::fd::OwnedFd;
@@ -26,12 +25,13 @@ use self::process::LocalProcess;
 use self::reach::Reach;
 use self::server::Server;
 use self::workspace::Workspace;
-use crate::executor::Programs;
+use crate::check::Check;
+use crate::failure;
 use crate::guest::Program;
 use crate::link::{Link, Starter};
 use crate::notices::refusal;
 use crate::policy::Policy;
-use crate::{Check, failure};
+use crate::programs::Programs;
 
 const START_LIMIT: Duration = Duration::from_secs(60);
 

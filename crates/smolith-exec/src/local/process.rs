@@ -9,9 +9,9 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process_group};
 use smolith_core::BoxFuture;
 use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
 
 use super::server::Request;
-use super::stream::LocalStream;
 use super::workspace::Workspace;
 use crate::link::Process;
 use crate::policy::{MB, Policy};
@@ -44,8 +44,8 @@ impl LocalProcess {
         ruleset: Option<OwnedFd>,
         writable: Vec<PathBuf>,
         is_many: bool,
-    ) -> io::Result<(Self, LocalStream)> {
-        let (ours, theirs) = LocalStream::pair()?;
+    ) -> io::Result<(Self, UnixStream)> {
+        let (ours, theirs) = stream_pair()?;
         let descriptors: Vec<_> =
             [theirs.as_fd()].into_iter().chain(ruleset.as_ref().map(AsFd::as_fd)).collect();
         let number = workspace.server.next_number();
@@ -110,7 +110,7 @@ impl Process for LocalProcess {
     fn ending(mut self: Box<Self>) -> BoxFuture<'static, Ending> {
         Box::pin(async move {
             let status = async {
-                let (mut ours, theirs) = LocalStream::pair().ok()?;
+                let (mut ours, theirs) = stream_pair().ok()?;
                 self.workspace.server.request(Request::Reap, self.number, &[theirs.as_fd()]).ok()?;
                 self.is_reaped = true;
                 drop(theirs);
@@ -132,6 +132,17 @@ impl Drop for LocalProcess {
             let _ = self.workspace.server.request(Request::Reap, self.number, &[]);
         }
     }
+}
+
+/// The host's end of a new stream, and the other end, which blocks.
+fn stream_pair() -> io::Result<(UnixStream, OwnedFd)> {
+    let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
+    for end in [&ours, &theirs] {
+        // Large values cross in fewer turns. The kernel may give less.
+        let _ = rustix::net::sockopt::set_socket_send_buffer_size(end, 2 << 20);
+    }
+    ours.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(ours)?, theirs.into()))
 }
 
 /// What a guest's processes hold together.

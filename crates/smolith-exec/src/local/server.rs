@@ -25,11 +25,11 @@ use serde::Deserialize;
 use smolith_core::{Error, Result};
 use tokio::sync::{OnceCell, Semaphore, SemaphorePermit};
 
-use crate::executor::Programs;
 use crate::failure;
 use crate::frame::Decoder;
 use crate::guest::{Program, cache_folder};
 use crate::notices::last_line;
+use crate::programs::Programs;
 use crate::protocol::{self, Message};
 
 #[derive(Clone, Copy)]

@@ -4,10 +4,10 @@ use smolith_core::{Error, Json, Result};
 
 use super::process::Launch;
 use super::{INSTALL, command, prepare};
-use crate::executor::Programs;
 use crate::failure;
 use crate::guest::{Program, digest};
 use crate::policy::Policy;
+use crate::programs::Programs;
 
 const DEFAULT_IMAGE: &str = "python:3.12-slim";
 /// The client copies these from its own configuration into containers, and they can hold passwords.

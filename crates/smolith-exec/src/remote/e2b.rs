@@ -6,9 +6,9 @@ use tokio::process::Command;
 
 use super::INSTALL;
 use super::process::Launch;
-use crate::executor::Programs;
 use crate::guest::Program;
 use crate::policy::Policy;
+use crate::programs::Programs;
 
 const BRIDGE: &str = include_str!("../../guest/e2b_bridge.py");
 

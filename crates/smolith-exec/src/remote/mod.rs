@@ -12,12 +12,12 @@ use smolith_core::{BoxFuture, Error, Result};
 use tokio::process::Command;
 
 use self::process::Launch;
-use crate::executor::Programs;
 use crate::failure;
 use crate::guest::Program;
 use crate::link::{Link, Starter};
 use crate::notices::last_line;
 use crate::policy::Policy;
+use crate::programs::Programs;
 
 /// Long enough to download an image and install packages in it.
 const START_LIMIT: Duration = Duration::from_secs(900);

@@ -8,10 +8,10 @@ use tokio::process::Command;
 
 use super::prepare;
 use super::process::Launch;
-use crate::executor::Programs;
 use crate::failure;
 use crate::guest::{Program, cache_folder};
 use crate::policy::{MB, Policy};
+use crate::programs::Programs;
 
 const SCRIPT: &str = include_str!("../../guest/pyodide.js");
 const PYODIDE: &str = "pyodide@314.0.8";

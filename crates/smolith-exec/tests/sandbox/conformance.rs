@@ -75,6 +75,13 @@ async fn tools(sandbox: &mut Sandbox, has_threads: bool) {
         let code = "from concurrent.futures import ThreadPoolExecutor\n\
             with ThreadPoolExecutor(4) as pool: met = list(pool.map(meet, range(4)))\ndel pool\nmet";
         assert_eq!(sandbox.value(code).await, "[0,1,2,3]");
+
+        let code = "import threading\npool, end = ThreadPoolExecutor(1), threading.Event()\n\
+            seen = [beside(0), pool.submit(beside, 0).result(), beside(0)]\n\
+            def wait(started): started.set(); end.wait()\n\
+            pool.submit(wait, started := threading.Event())\nstarted.wait()\nseen.append(beside(0))\n\
+            end.set()\npool.shutdown()\ndel pool, end, started\nseen";
+        assert_eq!(sandbox.value(code).await, "[false,true,false,true]");
     }
 }
 

@@ -42,6 +42,7 @@ impl Host for Recorder {
         Box::pin(async move {
             let first = arguments.fields().into_iter().next().map(|(_, value)| value).unwrap_or_default();
             match tool {
+                "beside" => return Ok(Ok(json!(smolith_exec::is_concurrent_call()).into())),
                 "pair" => return Ok(Ok(arguments)),
                 "fail" => return Ok(Err(ToolError::new("no luck").raised_as(first.to_string()))),
                 "abort" => return Err(Error::new(ErrorKind::Cancelled, "the budget is spent")),
@@ -66,7 +67,7 @@ pub fn tool(name: &str) -> Arc<ToolSpec> {
 }
 
 pub fn tools() -> Vec<Arc<ToolSpec>> {
-    ["echo", "pair", "fail", "abort", "nap", "meet", "ring", "hang"].map(tool).into()
+    ["echo", "pair", "fail", "abort", "nap", "meet", "ring", "hang", "beside"].map(tool).into()
 }
 
 pub fn file(name: &str, text: &str) -> File {

@@ -13,9 +13,9 @@ pub(super) use self::usage::{time_worked, usage};
 use super::Confinement;
 use super::reach::Reach;
 use super::server::Installation;
-use crate::executor::Programs;
 use crate::notices::refusal;
 use crate::policy::Policy;
+use crate::programs::Programs;
 
 pub(super) fn confinement(
     programs: &Programs,
