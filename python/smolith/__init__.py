@@ -20,21 +20,15 @@ _NAMES = {
     "local_python_executor": "LocalPythonExecutor PythonExecutor evaluate_python_code",
     "memory": "ActionStep AgentMemory CallbackRegistry FinalAnswerStep MemoryStep PlanningStep SystemPromptStep "
     "TaskStep ToolCall",
-    "models._local": "LocalModel",
     "agent_types": "AgentAudio AgentImage AgentText AgentType handle_agent_output_types",
     "default_tools": "ApiWebSearchTool DuckDuckGoSearchTool GoogleSearchTool PythonInterpreterTool SpeechToTextTool "
     "UserInputTool VisitWebpageTool WebSearchTool WikipediaSearchTool TOOL_MAPPING",
     "mcp_client": "MCPClient",
-    "models": "ApiModel ChatMessage ChatMessageStreamDelta ChatMessageToolCall MessageRole Model "
-    "agglomerate_stream_deltas parse_json_if_needed MODEL_REGISTRY",
-    "models._completions": "REMOVE_PARAMETER get_clean_message_list tool_role_conversions",
-    "models._bedrock": "AmazonBedrockModel AmazonBedrockServerModel",
-    "models._hugging_face": "HfApiModel InferenceClientModel",
-    "models._litellm": "LiteLLMModel LiteLLMRouterModel",
-    "models._mlx": "MLXModel",
-    "models._openai": "AzureOpenAIModel AzureOpenAIServerModel OpenAIModel OpenAIServerModel",
-    "models._transformers": "TransformersModel",
-    "models._vllm": "VLLMModel",
+    "models": "ApiModel ChatMessage ChatMessageStreamDelta ChatMessageToolCall MessageRole Model MODEL_REGISTRY "
+    "agglomerate_stream_deltas parse_json_if_needed REMOVE_PARAMETER get_clean_message_list tool_role_conversions "
+    "AmazonBedrockModel AmazonBedrockServerModel AzureOpenAIModel AzureOpenAIServerModel HfApiModel "
+    "InferenceClientModel LiteLLMModel LiteLLMRouterModel LocalModel MLXModel OpenAIModel OpenAIServerModel "
+    "TransformersModel VLLMModel",
     "monitoring": "AgentLogger LogLevel Monitor Timing TokenUsage YELLOW_HEX",
     "remote_executors": "DockerExecutor E2BExecutor WasmExecutor",
     "tools": "AUTHORIZED_TYPES BaseTool PipelineTool Tool ToolCollection launch_gradio_demo load_tool tool "
@@ -64,8 +58,6 @@ if TYPE_CHECKING:
     from .tools._final_answer import FinalAnswerTool as FinalAnswerTool
     from .utils import *
 else:
-    __all__ = sorted(name for names in _NAMES.values() for name in names.split())
+    __all__ = _imports.all_names(_NAMES)
     __getattr__ = _imports.lazy_names(__name__, _NAMES)
-
-    def __dir__() -> list[str]:
-        return __all__
+    __dir__ = __all__.copy

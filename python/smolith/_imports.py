@@ -48,6 +48,10 @@ def shared_names(module: str, homes: dict[str, str] | None = None) -> Callable[[
     return lazy_names(module, {**(homes or {}), **_SHARED})
 
 
+def all_names(homes: dict[str, str]) -> list[str]:
+    return sorted(name for names in homes.values() for name in names.split())
+
+
 def load(module: str) -> Any:
     """A module of smolith, by name. It is how `Tool.save` and its like reach code that is built on `Tool`."""
     return importlib.import_module(f"smolith.{module}")

@@ -17,6 +17,7 @@ from .._runtime.run import execute, execute_async
 from .._runtime.state import Listener, Run, called_with, unfinished_runs
 from .._runtime.task import replay_job, resume_job, task_job
 from .._types.errors import AgentParsingError
+from .._types.on_demand import OnDemand
 from ..memory import ActionStep, AgentMemory, CallbackRegistry, MemoryStep
 from ..models import Model
 from ..monitoring import AgentLogger, LogLevel, Monitor
@@ -69,8 +70,9 @@ class MultiStepAgent(AgentSharing):
     run_id = PerConversation[str | None]()
     #: The content of each file that the latest run's code wrote, by name.
     files = PerConversation[dict[str, bytes]]()
+    prompt_templates: Any = OnDemand("prompt_templates", lambda agent: templates.completed(agent._writes_code, None))
 
-    _conversation: Conversation
+    _latest_conversation: Conversation
     _writes_code = False
     stream_outputs = False
 
@@ -163,8 +165,6 @@ class MultiStepAgent(AgentSharing):
         for kind, callbacks in by_kind.items():
             for callback in callbacks if isinstance(callbacks, list) else [callbacks]:
                 self.step_callbacks.register(kind, callback)
-
-    prompt_templates = templates.DefaultTemplates()
 
     @property
     def journal(self) -> Journal | None:
@@ -364,7 +364,7 @@ class MultiStepAgent(AgentSharing):
 
         return _approver_for(self.approver)
 
-    def _settings(self) -> dict[str, Any]:
+    def _native_settings(self) -> dict[str, Any]:
         """The options that go to Rust's `Settings`, in `agent.rs`."""
         return {
             "writes_code": self._writes_code,

@@ -115,11 +115,11 @@ class CodeAgent(MultiStepAgent):
             )
         return self.create_python_executor()
 
-    def _settings(self) -> dict[str, Any]:
+    def _native_settings(self) -> dict[str, Any]:
         executor = self.python_executor
         imports = [*self.additional_authorized_imports, *getattr(executor, "additional_authorized_imports", ())]
         imports += [name for name in self.authorized_imports if name not in BASE_BUILTIN_MODULES]
-        return super()._settings() | {
+        return super()._native_settings() | {
             "imports": list(dict.fromkeys(imports)),
             "code_block_tags": self.code_block_tags,
             "max_observation_chars": self.max_print_outputs_length

@@ -78,9 +78,9 @@ class ToolCallingAgent(MultiStepAgent):
         except Exception as error:
             raise AgentToolExecutionError(f"{tool_name} failed: {type(error).__name__}: {error}") from error
 
-    def _settings(self) -> dict[str, Any]:
-        reviews_calls = is_overridden(self, "process_tool_calls")
-        return super()._settings() | {"max_parallel_calls": self.max_tool_threads, "reviews_calls": reviews_calls}
+    def _native_settings(self) -> dict[str, Any]:
+        own = {"max_parallel_calls": self.max_tool_threads, "reviews_calls": is_overridden(self, "process_tool_calls")}
+        return super()._native_settings() | own
 
     def _calls_tools_itself(self) -> bool:
         return is_overridden(self, "execute_tool_call")

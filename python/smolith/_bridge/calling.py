@@ -17,8 +17,6 @@ if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
-# Looking for a missing attribute of a class costs an exception.
-_NEVER_AWAITABLE = frozenset({str, int, float, bool, list, dict, type(None)})
 
 current_scope: contextvars.ContextVar[CancelScope | None] = contextvars.ContextVar("smolith_scope", default=None)
 #: The runs on whose behalf the current code is called, by their agents' ids, the innermost last.
@@ -102,7 +100,7 @@ async def _await(result: Any) -> Any:
 
 def resolve(result: Awaitable[T] | T) -> T:
     """Blocks until `result`, if it is awaitable, has a value. Works with or without a running loop."""
-    if type(result) in _NEVER_AWAITABLE or not is_awaitable(result):
+    if not is_awaitable(result):
         return result  # type: ignore[return-value]
     import asyncio
 

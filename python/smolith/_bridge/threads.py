@@ -56,6 +56,9 @@ class _Workers:
 
 class _Threads:
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self.lock = threading.Lock()
         self.workers = _Workers()
         self.loops: list[asyncio.AbstractEventLoop] = []
@@ -64,15 +67,8 @@ class _Threads:
 
 
 _threads = _Threads()
-
-
-def _forget_threads() -> None:
-    global _threads
-    _threads = _Threads()
-
-
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_threads)
+    os.register_at_fork(after_in_child=_threads.reset)
 
 
 def in_background(work: Callable[[], None]) -> None:
@@ -100,20 +96,18 @@ async def messages_of(job: _native.Job) -> list[object]:
     """Waits for a spawned job's messages. One thread watches the jobs of every loop."""
     import asyncio
 
-    threads = _threads
-    if not threads.has_watcher:
-        with threads.lock:
-            if not threads.has_watcher:
-                threads.has_watcher = True
-                threading.Thread(target=_watch_jobs, name="smolith-watcher", daemon=True).start()
+    with _threads.lock:
+        if not _threads.has_watcher:
+            _threads.has_watcher = True
+            threading.Thread(target=_watch_jobs, name="smolith-watcher", daemon=True).start()
     try:
         while True:
-            news = threads.waiting[job.id] = asyncio.get_running_loop().create_future()
+            news = _threads.waiting[job.id] = asyncio.get_running_loop().create_future()
             if messages := job.take():
                 return messages
             await news
     finally:
-        threads.waiting.pop(job.id, None)
+        _threads.waiting.pop(job.id, None)
 
 
 def _watch_jobs() -> None:

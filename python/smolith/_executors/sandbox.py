@@ -18,8 +18,8 @@ from .._types.console import warn
 from ..tools._final_answer import FinalAnswerTool
 from ..tools._spec import spec_under
 from ..tools._toolbox import Toolbox
-from ..utils import BASE_BUILTIN_MODULES, is_valid_name, truncate_content
-from .base import DEFAULT_MAX_LEN_OUTPUT, CodeOutput, InterpreterError, PythonExecutor
+from ..utils import is_valid_name, truncate_content
+from .base import BuiltInExecutor, CodeOutput, InterpreterError
 
 _sandboxes: weakref.WeakSet[_native.Sandbox] = weakref.WeakSet()
 
@@ -30,7 +30,7 @@ def _close_sandboxes() -> None:
         sandbox.close()
 
 
-class SandboxExecutor(PythonExecutor):
+class SandboxExecutor(BuiltInExecutor):
     """An interpreter of the given `kind`, started on first use. `options` are the limits and grants of that kind."""
 
     def __init__(
@@ -42,9 +42,7 @@ class SandboxExecutor(PythonExecutor):
         additional_functions: dict[str, Callable[..., Any]] | None = None,
         **options: Any,
     ) -> None:
-        self.additional_authorized_imports = list(additional_authorized_imports or [])
-        self.authorized_imports = sorted({*BASE_BUILTIN_MODULES, *self.additional_authorized_imports})
-        self.max_print_outputs_length = max_print_outputs_length or DEFAULT_MAX_LEN_OUTPUT
+        super().__init__(additional_authorized_imports, max_print_outputs_length)
         # Code has the built-ins already, and the host's `open` would be a way out of the sandbox.
         self.additional_functions = {
             name: each
@@ -54,7 +52,6 @@ class SandboxExecutor(PythonExecutor):
         self._kind = kind
         self._options = {name: _plain(option) for name, option in options.items()}
         self._tools: dict[str, Any] = {}
-        self._presets: dict[str, Any] = {}
         self._open()
 
     def _open(self) -> None:
@@ -122,10 +119,6 @@ class SandboxExecutor(PythonExecutor):
             error.logs = logs
             raise error
         return CodeOutput(self._values.load(value), logs, is_final)
-
-    def run_code_raise_errors(self, code: str) -> CodeOutput:
-        """The same as calling the executor."""
-        return self(code)
 
     def cleanup(self) -> None:
         """Stops the interpreter and removes its workspace. Further code starts another."""

@@ -13,22 +13,15 @@ from typing import Any
 
 from .._bridge import calling, threads
 from .._imports import guest
-from ..utils import BASE_BUILTIN_MODULES, truncate_content
-from .base import (
-    DEFAULT_MAX_LEN_OUTPUT,
-    MAX_EXECUTION_TIME_SECONDS,
-    CodeOutput,
-    ExecutionTimeoutError,
-    InterpreterError,
-    PythonExecutor,
-)
+from ..utils import truncate_content
+from .base import MAX_EXECUTION_TIME_SECONDS, BuiltInExecutor, CodeOutput, ExecutionTimeoutError, InterpreterError
 
 
 class _Stop(BaseException):
     """Raised inside code that must end. `except Exception` misses it."""
 
 
-class UnsafeExecutor(PythonExecutor):
+class UnsafeExecutor(BuiltInExecutor):
     """The executor of `executor_type="unsafe"`. Code gets your objects themselves, on your thread."""
 
     _is_unconfined = True
@@ -40,12 +33,9 @@ class UnsafeExecutor(PythonExecutor):
         additional_functions: dict[str, Callable[..., Any]] | None = None,
         timeout_seconds: float | None = MAX_EXECUTION_TIME_SECONDS,
     ) -> None:
-        self.additional_authorized_imports = list(additional_authorized_imports or [])
-        self.authorized_imports = sorted({*BASE_BUILTIN_MODULES, *self.additional_authorized_imports})
-        self.max_print_outputs_length = max_print_outputs_length or DEFAULT_MAX_LEN_OUTPUT
+        super().__init__(additional_authorized_imports, max_print_outputs_length)
         self.additional_functions = additional_functions or {}
         self.timeout_seconds = timeout_seconds
-        self._presets: dict[str, Any] = {}
         self._printed = io.StringIO()
         self._watch: _Watch | None = None
         self._forget()
@@ -124,10 +114,6 @@ class UnsafeExecutor(PythonExecutor):
     def _logs(self) -> str:
         self.state["_printed"] = self._printed.getvalue()
         return truncate_content(self.state["_printed"], self.max_print_outputs_length)
-
-    def run_code_raise_errors(self, code: str) -> CodeOutput:
-        """The same as calling the executor."""
-        return self(code)
 
 
 class _Watch:

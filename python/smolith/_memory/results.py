@@ -7,6 +7,7 @@ import warnings
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from .._types.on_demand import OnDemand
 from ..monitoring import Timing, TokenUsage
 from .steps import ToolCall
 
@@ -44,17 +45,10 @@ class StepView(dict[str, Any]):
         return getattr(self._step, name)
 
 
-class _StepsOnDemand:
-    """Each step's plain form holds its whole prompt, which is too much to build unasked."""
-
-    def __get__(self, result: Any, owner: type | None = None) -> Any:
-        if result is None:
-            return None
-        views = []
-        for step in result._memory_steps:
-            views.append(view := StepView(step.dict()))
-            view._step = step
-        return vars(result).setdefault("steps", views)
+def _view_of(step: Any) -> StepView:
+    view = StepView(step.dict())
+    view._step = step
+    return view
 
 
 @dataclass(init=False)
@@ -119,4 +113,5 @@ class RunResult:
         return {"output": self.output, "state": self.state, "steps": self.steps, "token_usage": usage, "timing": timing}
 
 
-RunResult.steps = _StepsOnDemand()
+# Each step's plain form holds its whole prompt.
+RunResult.steps = OnDemand("steps", lambda result: list(map(_view_of, result._memory_steps)))

@@ -9,6 +9,7 @@ from typing import Any, cast
 from .. import _native
 from .._types import media
 from .._types.errors import AgentError
+from .._types.on_demand import OnDemand
 from ..monitoring import Timing, TokenUsage
 from ..utils import make_json_serializable, truncate_content
 from .message_wire import history_from_wire
@@ -16,13 +17,6 @@ from .messages import ChatMessage, MessageRole, get_dict_from_nested_dataclasses
 from .to_record import to_record
 
 Fields = dict[str, Any]
-
-_last_edit = [object()]
-
-
-def last_edit() -> object:
-    """The newest revision of any step. While it stays the same, no step has been edited."""
-    return _last_edit[0]
 
 
 @dataclass
@@ -48,11 +42,11 @@ class MemoryStep:
 
     # Replaced at every edit, so that one quick pass over memory finds what the next prompt must reflect.
     _revision = cast(object, None)
-    _kind = "action"
+    _record_kind = "action"
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self) or vars(self)[name] is not value:
-            vars(self)["_revision"] = _last_edit[0] = object()
+            vars(self)["_revision"] = object()
         super().__setattr__(name, value)
 
     def __getstate__(self) -> Fields:
@@ -119,7 +113,7 @@ class ActionStep(MemoryStep):
 class PlanningStep(MemoryStep):
     """A plan that the model made."""
 
-    _kind = "planning"
+    _record_kind = "planning"
     model_input_messages: list[ChatMessage]
     model_output_message: ChatMessage
     plan: str
@@ -145,7 +139,7 @@ class PlanningStep(MemoryStep):
 class TaskStep(MemoryStep):
     """What the user asked."""
 
-    _kind = "task"
+    _record_kind = "task"
     task: str
     task_images: list[Any] | None = None
 
@@ -170,32 +164,20 @@ class FinalAnswerStep(MemoryStep):
     output: Any
 
 
-class _PromptOnDemand:
-    """Builds `model_input_messages` when it is first read. Doing so at every step would cost quadratic time."""
-
-    def __get__(self, step: Any, owner: type | None = None) -> list[ChatMessage] | None:
-        if step is None or "_prompt" not in vars(step):
-            return None
-        messages, length = vars(step)["_prompt"]
-        return vars(step).setdefault("model_input_messages", [history_from_wire(each) for each in messages[:length]])
+def _prompt_of(step: MemoryStep) -> list[ChatMessage] | None:
+    messages, length = vars(step).get("_prompt", (None, 0))
+    return None if messages is None else [history_from_wire(each) for each in messages[:length]]
 
 
-class _OutputOnDemand:
-    """Decodes a step's output when it is first read, since it may be a large data frame that nobody wants."""
-
-    def __init__(self, field: str) -> None:
-        self._field = field
-
-    def __get__(self, step: Any, owner: type | None = None) -> Any:
-        if step is None or "_output" not in vars(step):
-            return None
-        return vars(step).setdefault(self._field, vars(step)["_output"]())
+def _output_of(step: MemoryStep) -> Any:
+    return vars(step).get("_output", lambda: None)()
 
 
-ActionStep.action_output = _OutputOnDemand("action_output")
-FinalAnswerStep.output = _OutputOnDemand("output")
-for _kind in (ActionStep, PlanningStep):
-    setattr(_kind, "model_input_messages", _PromptOnDemand())  # noqa: B010 (the field's type stays as declared)
+# Every step's whole prompt would cost quadratic time, and an output may be a large data frame that nobody wants.
+_PROMPT: Any = OnDemand("model_input_messages", _prompt_of)
+ActionStep.model_input_messages = PlanningStep.model_input_messages = _PROMPT
+ActionStep.action_output = OnDemand("action_output", _output_of)
+FinalAnswerStep.output = OnDemand("output", _output_of)
 
 
 def _rendered(step: MemoryStep) -> list[ChatMessage]:

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from operator import attrgetter
+from itertools import compress, count, repeat
+from operator import is_not
 from typing import Any
 
 from .._types.overrides import is_overridden
 from .message_wire import Wire, history_to_wire
 from .messages import ChatMessage
-from .steps import ActionStep, MemoryStep, PlanningStep, TaskStep, last_edit
+from .steps import ActionStep, MemoryStep, PlanningStep, TaskStep
 from .to_record import to_record
-
-_revision_of = attrgetter("_revision")
 
 
 class MemorySync:
@@ -21,8 +20,6 @@ class MemorySync:
     def __init__(self) -> None:
         #: How many records it has. The answer of a turn is one, though it is no step in Python.
         self.length = 0
-        self._steps: list[Any] = []
-        self._last_edit: object = None
         self._revisions: list[object] = []
         self._starts: list[int] = []
         # A list can be edited in place, which no revision shows.
@@ -31,8 +28,6 @@ class MemorySync:
     def add(self, step: Any, records: int = 1) -> None:
         if (images := _image_ids(step)) is not None:
             self._images[len(self._starts)] = images
-        # Two steps of a user's class may be equal and yet differ, so those get a stand-in that nothing equals.
-        self._steps.append(step if type(step).__module__ == MemoryStep.__module__ else object())
         self._revisions.append(step._revision or object())
         self._starts.append(self.length)
         self.length += records
@@ -45,7 +40,7 @@ class MemorySync:
         return steps
 
     def _keep(self, steps: int) -> None:
-        del self._steps[steps:], self._revisions[steps:], self._starts[steps:]
+        del self._revisions[steps:], self._starts[steps:]
         self._images = {index: images for index, images in self._images.items() if index < steps}
 
     def edits(self, steps: list[Any]) -> tuple[int, list[Wire]] | None:
@@ -61,29 +56,17 @@ class MemorySync:
         return kept, [record for _, records in changed for record in records]
 
     def _first_change(self, steps: list[Any]) -> int:
-        seen, self._last_edit = self._last_edit, last_edit()
-        is_quiet = seen is self._last_edit and _are_equal(steps, self._steps)
-        same = len(steps) if is_quiet else self._same_revisions(steps)
+        # This passes over all of memory at every step, so it runs no Python code for each.
+        differences = map(is_not, map(getattr, steps, repeat("_revision"), repeat(None)), self._revisions)
+        same = next(compress(count(), differences), min(len(steps), len(self._revisions)))
         moved = (index for index, images in self._images.items() if index < same and _image_ids(steps[index]) != images)
         return next(moved, same)
-
-    def _same_revisions(self, steps: list[Any]) -> int:
-        try:
-            revisions = list(map(_revision_of, steps))
-        except AttributeError:
-            raise TypeError("`memory.steps` may hold only instances of MemoryStep.") from None
-        same = min(len(revisions), len(self._revisions))
-        # Edits are mostly near the end, so the search starts there and doubles its stride.
-        stride = 1
-        while revisions[:same] != self._revisions[:same]:
-            same, stride = max(0, same - stride), stride * 2
-        while revisions[same : same + 1] == self._revisions[same : same + 1] != []:
-            same += 1
-        return same
 
 
 def _records_of(step: Any) -> list[Wire]:
     """The records that show the model what `step.to_messages()` returns."""
+    if not isinstance(step, MemoryStep):
+        raise TypeError("`memory.steps` may hold only instances of MemoryStep.")
     if isinstance(step, ActionStep | PlanningStep | TaskStep) and not is_overridden(step, "to_messages"):
         return [to_record(step)]
     records = []
@@ -99,14 +82,6 @@ def _records_of(step: Any) -> list[Wire]:
 
 def _as_text(message: Any) -> ChatMessage:
     return ChatMessage(message["role"], message["content"])
-
-
-def _are_equal(steps: list[Any], known: list[Any]) -> bool:
-    """Lists are compared by their items' addresses first, so the steps of a long run are not even read."""
-    try:
-        return steps == known
-    except Exception:
-        return False  # A step was moved, and holds something like an array, which has no plain equality.
 
 
 def _image_ids(step: Any) -> list[int] | None:

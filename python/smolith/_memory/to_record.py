@@ -26,11 +26,11 @@ def observations_of(wire: Wire) -> str | None:
 def to_record(step: Any) -> Wire:
     """The record of a task, a plan or an action, without the action's output."""
     wire = dict(getattr(step, "_record", {}))
-    if step._kind == "task":
+    if step._record_kind == "task":
         return {"kind": "task", "task": step.task, "media": _media_of(step, step.task_images, wire)}
     start, end = (step.timing.start_time, step.timing.end_time) if step.timing else (0, 0)
     wire |= {"usage": usage_to_wire(step.token_usage), "timing": {"start": start, "end": end or start}}
-    if step._kind == "planning":
+    if step._record_kind == "planning":
         return wire | {"kind": "planning", "plan": step.plan}
     wire |= {"kind": "action", "number": step.step_number, "code": step.code_action, "is_final": step.is_final_answer}
     wire["media"] = _media_of(step, step.observations_images, wire)

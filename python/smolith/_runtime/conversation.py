@@ -11,6 +11,7 @@ from .. import _native
 from .._bridge.calling import active_runs
 from .._bridge.values import LiveValues, Values
 from .._memory.sync import MemorySync
+from .._types.on_demand import OnDemand
 from ..memory import AgentMemory, SystemPromptStep
 from ..monitoring import Monitor
 from .agent import Agent
@@ -25,12 +26,10 @@ class _Memory(AgentMemory):
         self._agent = weakref.ref(agent)
         self.steps = []
 
-    def __getattr__(self, name: str) -> Any:
-        if name != "system_prompt":
-            raise AttributeError(name)
-        agent = self._agent()
-        self.system_prompt = SystemPromptStep(agent.system_prompt if agent else "")
-        return self.system_prompt
+    def _render(self) -> SystemPromptStep:
+        return SystemPromptStep(agent.system_prompt if (agent := self._agent()) else "")
+
+    system_prompt: Any = OnDemand("system_prompt", _render)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: each for name, each in vars(self).items() if name != "_agent"}
@@ -155,6 +154,6 @@ class PerConversation(Generic[T]):
 def conversation_of(agent: Agent) -> Conversation:
     if (run := active_runs.get().get(id(agent))) is not None and run.is_open:
         return run.conversation
-    if "_conversation" not in vars(agent):
-        agent._conversation = Conversation(agent)
-    return agent._conversation
+    if "_latest_conversation" not in vars(agent):
+        agent._latest_conversation = Conversation(agent)
+    return agent._latest_conversation

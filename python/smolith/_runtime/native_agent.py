@@ -54,7 +54,7 @@ def build(
 def _settings(agent: Agent, tools: dict[str, Any], native_tools: dict[str, Any]) -> dict[str, Any]:
     is_built_in = not agent._calls_tools_itself()
     return {
-        **agent._settings(),
+        **agent._native_settings(),
         "templates": flatten(vars(agent).get("prompt_templates", {})),
         "model_id": str(getattr(agent.model, "model_id", None) or type(agent.model).__name__),
         "tools": [

@@ -45,8 +45,10 @@ def holding_conversation(run: Run) -> Iterator[None]:
     """Gives the run its agent's conversation or, if another run has that, one of its own."""
     agent = run.agent
     conversation_of(agent)
-    wanted, reset = (run.served[2], run.served[0].task is None) if run.served else (agent._conversation, run.reset)
-    run.conversation = agent._conversation = wanted.take(agent, reset)
+    wanted, reset = agent._latest_conversation, run.reset
+    if run.served:
+        wanted, reset = run.served.conversation, run.served.turn.task is None
+    run.conversation = agent._latest_conversation = wanted.take(agent, reset)
     run.is_open = True
     try:
         yield
@@ -56,7 +58,7 @@ def holding_conversation(run: Run) -> Iterator[None]:
         raise
     finally:
         run.close()
-        agent._conversation = run.conversation
+        agent._latest_conversation = run.conversation
         run.conversation.release()
 
 
@@ -93,7 +95,7 @@ def _connect(run: Run, handler: RunRequests) -> None:
     run.toolbox.keeps_results = run.is_streamed and not agent._writes_code
     run.native_agent = native_agent.build(agent, executor, sandbox, approver=run.approver)
     conversation.native = conversation.native or _native.Conversation(run.native_agent)
-    conversation.native.report_to(run.served and run.served[0])
+    conversation.native.report_to(run.served and run.served.turn)
     if sandbox is not None:
         conversation.python_executor.send_tools({**agent.tools, **agent.managed_agents})
     elif executor is not None:

@@ -9,7 +9,7 @@ import sys
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from .. import _native
 from .._bridge.jobs import JobDriver
@@ -35,6 +35,14 @@ _LOG_METHODS = [name for name in vars(AgentLogger) if name.startswith("log")]
 _unfinished: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
 
 
+class Served(NamedTuple):
+    """A turn that a server wants taken."""
+
+    turn: _native.ServedTurn
+    agent: Agent
+    conversation: Conversation
+
+
 class Run:
     """One call of `run`, `resume` or `replay_run`, or one step that the user takes."""
 
@@ -42,8 +50,7 @@ class Run:
     #: The manager's request, if this is a managed agent's run.
     delegation: _native.CallAgent | None = None
     approver: Any = None
-    #: The turn that a server wants taken, by which agent and in which conversation.
-    served: tuple[_native.ServedTurn, Agent, Conversation] | None = None
+    served: Served | None = None
     on_finished: Callable[[Run], None] | None = None
 
     # From its start.
@@ -87,7 +94,7 @@ class Run:
         self.agent, self.reset, self.is_streamed, self.is_full = agent, reset, is_streamed, is_full
         self.run_id, self.output_type, self.on_event = run_id, output_type, on_event
         vars(self).update(caller.get())
-        if self.served and (self.served[1] is not agent or self.served[2].is_taken()):
+        if self.served and (self.served.agent is not agent or self.served.conversation.is_taken()):
             self.served = None
         self.started = self.step_started = time.time()
         self.trace_parent = _current_span()

@@ -77,15 +77,6 @@ def completed(writes_code: bool, given: Mapping[str, Any] | None) -> Any:
     return templates
 
 
-class DefaultTemplates:
-    """Gives an agent its own copy of the built-in templates when it first reads them."""
-
-    def __get__(self, agent: Any, owner: type | None = None) -> Any:
-        return (
-            self if agent is None else vars(agent).setdefault("prompt_templates", completed(agent._writes_code, None))
-        )
-
-
 EMPTY_PROMPT_TEMPLATES: PromptTemplates = {
     "system_prompt": "",
     "planning": {"initial_plan": "", "update_plan_pre_messages": "", "update_plan_post_messages": ""},

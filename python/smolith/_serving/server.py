@@ -17,7 +17,7 @@ from .._bridge.values import Values
 from .._runtime import native_agent
 from .._runtime.conversation import Conversation, conversation_of
 from .._runtime.requests import RunRequests
-from .._runtime.state import Run, called_with
+from .._runtime.state import Run, Served, called_with
 from .._types.errors import AgentBudgetError, AgentError, AgentMaxStepsError, AgentPausedError
 from .._types.overrides import is_overridden
 
@@ -42,7 +42,7 @@ class _Turns(jobs.RequestHandler):
             self._conversations[key], self._first = self._first or self._template.spare(agent), None
         # The server reads these endings from the events.
         endings = contextlib.suppress(AgentBudgetError, AgentMaxStepsError, AgentPausedError)
-        with endings, called_with(served=(turn, agent, self._conversations[key])):
+        with endings, called_with(served=Served(turn, agent, self._conversations[key])):
             if turn.task is None:
                 await agent.aresume(turn.run_id)
             elif is_overridden(agent, "run") and not is_overridden(agent, "arun"):

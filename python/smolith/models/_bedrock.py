@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Generator
+from collections.abc import Iterator
 from typing import Any
 
 from .._imports import require
 from .._memory.message_wire import as_json
 from .._memory.messages import ChatMessage, ChatMessageStreamDelta
 from ..monitoring import TokenUsage
+from ._built_in import Question
 from ._openai import given
 from ._options import Options, native_options
 from ._remote import RemoteModel
@@ -66,8 +67,8 @@ class AmazonBedrockModel(RemoteModel):
             request.pop(foreign, None)
         return self.client.converse(modelId=self.model_id, **request)
 
-    def _sdk_generate(self, messages: list[Any], stops: list[str] | None, *more: Any, **kwargs: Any) -> ChatMessage:
-        response = self._sdk_send(messages, stops, *more, **kwargs)
+    def _sdk_reply(self, question: Question) -> ChatMessage:
+        response = self._sdk_send(question)
         blocks = response["output"]["message"]["content"]
         calls = [
             {"id": call["toolUseId"], "function": {"name": call["name"], "arguments": as_json(call["input"])}}
@@ -77,10 +78,10 @@ class AmazonBedrockModel(RemoteModel):
         counts = response.get("usage")
         usage = TokenUsage(counts["inputTokens"], counts["outputTokens"]) if counts else None
         text = "".join(block.get("text", "") for block in blocks)
-        return finished(text, stops or [], calls, response, usage, response.get("stopReason") == "max_tokens")
+        return finished(text, question.stops, calls, response, usage, response.get("stopReason") == "max_tokens")
 
-    def _sdk_stream(self, *question: Any, **kwargs: Any) -> Generator[ChatMessageStreamDelta, None, None]:
-        reply = self._sdk_generate(*question, **kwargs)
+    def _sdk_deltas(self, question: Question) -> Iterator[ChatMessageStreamDelta]:
+        reply = self._sdk_reply(question)
         yield closing_delta(reply, str(reply.content))
 
 

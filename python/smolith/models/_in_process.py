@@ -5,19 +5,16 @@ from __future__ import annotations
 import json
 import threading
 import warnings
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from .._memory.messages import ChatMessage, ChatMessageStreamDelta
 from ..monitoring import TokenUsage
+from ._built_in import BuiltInModel, Question
 from ._completions import REMOVE_PARAMETER, get_clean_message_list, get_tool_json_schema, tool_role_conversions
-from ._model import Model
 from ._sdk import StopWatcher, finished, last_delta
-
-if TYPE_CHECKING:
-    from ..tools import Tool
 
 
 @dataclass
@@ -34,7 +31,7 @@ class Completion:
     output_tokens: int = 0
 
 
-class InProcessModel(Model):
+class InProcessModel(BuiltInModel):
     """A model that a Python library runs in this process, one reply at a time."""
 
     tokenizer: Any
@@ -50,40 +47,20 @@ class InProcessModel(Model):
         """The reply in pieces. It counts the tokens in `completion`, and stops working when it is closed."""
         raise NotImplementedError
 
-    def generate(
-        self,
-        messages: list[Any],
-        stop_sequences: list[str] | None = None,
-        response_format: dict[str, Any] | None = None,
-        tools_to_call_from: list[Tool] | None = None,
-        **kwargs: Any,
-    ) -> ChatMessage:
-        """The model's reply to `messages`, which may be `ChatMessage`s or dicts."""
-        deltas = list(self._stream(messages, stop_sequences, response_format, tools_to_call_from, kwargs))
+    def _reply_to(self, question: Question) -> ChatMessage:
+        deltas = list(self._deltas_for(question))
         text = "".join(delta.content or "" for delta in deltas)
         return finished(text, [], None, {"out": text}, deltas[-1].token_usage, vars(deltas[-1])["_truncated"])
 
-    def generate_stream(
-        self,
-        messages: list[Any],
-        stop_sequences: list[str] | None = None,
-        response_format: dict[str, Any] | None = None,
-        tools_to_call_from: list[Tool] | None = None,
-        **kwargs: Any,
-    ) -> Generator[ChatMessageStreamDelta, None, None]:
-        """The reply's text as it comes, and then its token counts."""
-        return self._stream(messages, stop_sequences, response_format, tools_to_call_from, kwargs)
-
-    def _stream(
-        self, messages: list[Any], stops: list[str] | None, form: Any, tools: Any, kwargs: dict[str, Any]
-    ) -> Generator[ChatMessageStreamDelta, None, None]:
-        settings = {name: value for name, value in (self.kwargs | kwargs).items() if value is not REMOVE_PARAMETER}
+    def _deltas_for(self, question: Question) -> Iterator[ChatMessageStreamDelta]:
+        given = self.kwargs | question.kwargs
+        settings = {name: value for name, value in given.items() if value is not REMOVE_PARAMETER}
         settings.pop("tool_choice", None)
         limits = [settings.pop(name, None) for name in ("max_tokens", "max_new_tokens")]
-        schema = (form or {}).get("json_schema", {}).get("schema")
-        prompt, offered = self._prompt(messages, [get_tool_json_schema(tool) for tool in tools or []], schema)
+        tools = [get_tool_json_schema(tool) for tool in question.tools]
+        prompt, offered = self._prompt(question.messages, tools, question.schema)
         limit = next(filter(None, limits), self._default_max_tokens)
-        completion = Completion(prompt, offered, schema, stops or [], limit, settings)
+        completion = Completion(prompt, offered, question.schema, question.stops, limit, settings)
 
         watcher = StopWatcher(completion.stops)
         with self._busy, closing(self._write(completion)) as pieces:

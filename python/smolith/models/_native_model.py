@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Generator, Iterator
+from typing import Any
 
 from .. import _native
 from .._bridge.jobs import JobDriver
@@ -14,14 +14,11 @@ from .._types.console import warn
 from .._types.errors import of_kind
 from .._types.overrides import is_overridden
 from ..tools._spec import spec_of
-from ._model import Model
+from ._built_in import BuiltInModel, Question
 from ._sdk import closing_delta
 
-if TYPE_CHECKING:
-    from ..tools import Tool
 
-
-class NativeModel(Model):
+class NativeModel(BuiltInModel):
     """Wraps a Rust model. Agents call that without entering Python, unless a subclass overrides `generate`."""
 
     def _settings(self) -> dict[str, Any]:
@@ -48,61 +45,36 @@ class NativeModel(Model):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_built")}
 
-    def generate(
-        self,
-        messages: list[Any],
-        stop_sequences: list[str] | None = None,
-        response_format: dict[str, Any] | None = None,
-        tools_to_call_from: list[Tool] | None = None,
-        **kwargs: Any,
-    ) -> ChatMessage:
-        """The model's reply to `messages`, which may be `ChatMessage`s or dicts."""
-        driver = self._ask(messages, stop_sequences, response_format, tools_to_call_from, kwargs, stream=False)
+    def _reply_to(self, question: Question) -> ChatMessage:
+        driver = self._ask(question, stream=False)
         for _ in _text_of(driver):
             pass
         return _reply_of(driver)
 
-    def generate_stream(
-        self,
-        messages: list[Any],
-        stop_sequences: list[str] | None = None,
-        response_format: dict[str, Any] | None = None,
-        tools_to_call_from: list[Tool] | None = None,
-        **kwargs: Any,
-    ) -> Generator[ChatMessageStreamDelta, None, None]:
-        """The reply's text as it comes, and then its tool calls and token counts."""
-        driver = self._ask(messages, stop_sequences, response_format, tools_to_call_from, kwargs, stream=True)
-        shown = 0
+    def _deltas_for(self, question: Question) -> Iterator[ChatMessageStreamDelta]:
+        driver, shown = self._ask(question, stream=True), 0
         for text in _text_of(driver):
             shown += len(text)
             yield ChatMessageStreamDelta(text)
         reply = _reply_of(driver)
         yield closing_delta(reply, "" if shown else str(reply.content))
 
-    def _ask(
-        self,
-        messages: list[Any],
-        stop: list[str] | None,
-        response_format: dict[str, Any] | None,
-        tools: list[Tool] | None,
-        kwargs: dict[str, Any],
-        stream: bool,
-    ) -> JobDriver:
-        schema = (response_format or {}).get("json_schema", {}).get("schema")
-        if response_format and schema is None:
-            kwargs["response_format"] = response_format
+    def _ask(self, question: Question, stream: bool) -> JobDriver:
+        kwargs = question.kwargs
+        if question.response_format and question.schema is None:
+            kwargs["response_format"] = question.response_format
         choice = kwargs.pop("tool_choice", "required")
         if isinstance(choice, dict):
             kwargs["tool_choice"] = choice
-        question = {
-            "messages": message_wire.history_to_wire(messages),
-            "tools": [spec_of(tool) for tool in tools or []],
-            "stop": stop or [],
+        request = {
+            "messages": message_wire.history_to_wire(question.messages),
+            "tools": [spec_of(tool) for tool in question.tools],
+            "stop": question.stops,
             "stream": stream,
-            "schema": schema,
-            "calls": {"required": True, "none": False}.get(str(choice)) if tools else None,
+            "schema": question.schema,
+            "calls": {"required": True, "none": False}.get(str(choice)) if question.tools else None,
         }
-        return JobDriver(self._handle(kwargs).generate(question))
+        return JobDriver(self._handle(kwargs).generate(request))
 
 
 def _snapshot(settings: Any) -> Any:

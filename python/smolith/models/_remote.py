@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator
+from typing import Any
 
 from .. import _native
 from .._memory.messages import ChatMessage, ChatMessageStreamDelta, MessageRole
 from .._types.overrides import is_overridden
 from . import _sdk
+from ._built_in import Question
 from ._completions import tool_role_conversions
 from ._model import ApiModel, Model
 from ._native_model import NativeModel, _snapshot
 from ._options import CLIENT_KEYWORDS, Options
-
-if TYPE_CHECKING:
-    from ..tools import Tool
 
 
 class RemoteModel(NativeModel, ApiModel):
@@ -100,61 +98,35 @@ class RemoteModel(NativeModel, ApiModel):
             saved["fallbacks"] = [name for name in saved["fallbacks"] or [] if isinstance(name, str)]
         return saved
 
-    def generate(
-        self,
-        messages: list[Any],
-        stop_sequences: list[str] | None = None,
-        response_format: dict[str, Any] | None = None,
-        tools_to_call_from: list[Tool] | None = None,
-        **kwargs: Any,
-    ) -> ChatMessage:
-        """The model's reply to `messages`, which may be `ChatMessage`s or dicts."""
-        question = (self._with_roles(messages), stop_sequences, response_format, tools_to_call_from)
-        if self._needs_sdk():
-            return self._sdk_generate(*question, **kwargs)
-        return super().generate(*question, **kwargs)
+    def _reply_to(self, question: Question) -> ChatMessage:
+        return (self._sdk_reply if self._needs_sdk() else super()._reply_to)(self._with_roles(question))
 
-    def generate_stream(
-        self,
-        messages: list[Any],
-        stop_sequences: list[str] | None = None,
-        response_format: dict[str, Any] | None = None,
-        tools_to_call_from: list[Tool] | None = None,
-        **kwargs: Any,
-    ) -> Generator[ChatMessageStreamDelta, None, None]:
-        """The reply's text as it comes, and then its tool calls and token counts."""
-        question = (self._with_roles(messages), stop_sequences, response_format, tools_to_call_from)
-        if self._needs_sdk():
-            yield from self._sdk_stream(*question, **kwargs)
-        else:
-            yield from super().generate_stream(*question, **kwargs)
+    def _deltas_for(self, question: Question) -> Iterator[ChatMessageStreamDelta]:
+        return (self._sdk_deltas if self._needs_sdk() else super()._deltas_for)(self._with_roles(question))
 
-    def _with_roles(self, messages: list[Any]) -> list[Any]:
-        changes = self._role_changes()
-        return [
-            {"role": MessageRole(changes[each["role"]]), "content": each["content"]}
-            if each["role"] in changes
-            else each
-            for each in messages
+    def _with_roles(self, question: Question) -> Question:
+        roles = self._role_changes()
+        messages = [
+            {"role": MessageRole(roles[each["role"]]), "content": each["content"]} if each["role"] in roles else each
+            for each in question.messages
         ]
+        return question._replace(messages=messages)
 
-    def _sdk_generate(self, messages: list[Any], stops: list[str] | None, *more: Any, **kwargs: Any) -> ChatMessage:
-        return _sdk.read_completion(self._sdk_send(messages, stops, *more, **kwargs), stops or [])
+    def _sdk_reply(self, question: Question) -> ChatMessage:
+        return _sdk.read_completion(self._sdk_send(question), question.stops)
 
-    def _sdk_stream(
-        self, messages: list[Any], stops: list[str] | None, *more: Any, **kwargs: Any
-    ) -> Generator[ChatMessageStreamDelta, None, None]:
-        kwargs.update(stream=True, stream_options={"include_usage": True})
-        return _sdk.read_chunks(self._sdk_send(messages, stops, *more, **kwargs), stops or [])
+    def _sdk_deltas(self, question: Question) -> Iterator[ChatMessageStreamDelta]:
+        question.kwargs.update(stream=True, stream_options={"include_usage": True})
+        return _sdk.read_chunks(self._sdk_send(question), question.stops)
 
-    def _sdk_send(self, messages: list[Any], stops: Any, response_format: Any, tools: Any, **kwargs: Any) -> Any:
+    def _sdk_send(self, question: Question) -> Any:
         request = self._prepare_completion_kwargs(
-            messages=messages,
-            stop_sequences=stops,
-            response_format=response_format,
-            tools_to_call_from=tools,
+            messages=question.messages,
+            stop_sequences=question.stops or None,
+            response_format=question.response_format,
+            tools_to_call_from=question.tools or None,
             convert_images_to_image_urls=True,
-            **kwargs,
+            **question.kwargs,
         )
         self._apply_rate_limit()
         return self.retryer(self._sdk_call, **request)
