@@ -76,6 +76,50 @@ def test_a_lone_sync_call_is_on_the_callers_thread(executor_type):
     assert helper.memory.steps[1].observations == "2"
 
 
+@pytest.mark.parametrize(
+    "before",
+    [
+        "# No threads are needed for this.",
+        "forum_thread = 'Threading'",
+        "import threading\nworker = threading.Thread(target=print)\nworker.start()\nworker.join()",
+    ],
+)
+def test_code_that_only_speaks_of_threads_or_is_done_with_them_keeps_its_calls_on_the_callers_thread(before):
+    database = sqlite3.connect(":memory:")
+
+    @tool
+    def query(sql: str) -> int:
+        """Runs a query."""
+        return database.execute(sql).fetchone()[0]
+
+    helper = coder("final_answer(query('select 2'))", tools=[query], name="h", description="H.")
+    source = f"{before}\nfinal_answer([query('select 1'), h('Go.')])"
+    assert coder(source, tools=[query], managed_agents=[helper], max_steps=1).run("Go.") == [1, "2"]
+
+
+@pytest.mark.parametrize("executor_type", ["local", "unsafe"])
+@pytest.mark.parametrize("callee", ["meet", "helper"])
+def test_calls_overlap_though_the_step_that_makes_them_never_names_a_thread(callee, executor_type):
+    barrier = threading.Barrier(2, timeout=PATIENCE)
+
+    @tool
+    def meet(task: str) -> str:
+        """Waits for another call."""
+        barrier.wait()
+        return "met"
+
+    helper = coder("final_answer(meet('Go.'))", tools=[meet], name="helper", description="Meets.")
+    agent = coder(
+        "from concurrent.futures import ThreadPoolExecutor as Pool",
+        f"final_answer(list(Pool().map({callee}, ['a', 'b'])))",
+        tools=[meet],
+        managed_agents=[helper],
+        executor_type=executor_type,
+        max_steps=2,
+    )
+    assert agent.run("Go.") == ["met", "met"]
+
+
 def test_parallel_calls_overlap(tmp_path):
     barrier = threading.Barrier(2, timeout=PATIENCE)
 

@@ -77,8 +77,8 @@ struct Limits {
     prices: Option<(f64, f64, Option<f64>)>,
 }
 
-/// `start`, changed by `set` if there is a `value`.
-fn with<B, T>(start: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
+/// Calls a builder's method `set` if the user gave its `value`.
+pub fn with<B, T>(start: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
     match value {
         Some(value) => set(start, value),
         None => start,

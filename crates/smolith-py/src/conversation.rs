@@ -30,7 +30,7 @@ use crate::value::Crossing;
 pub struct Conversation {
     inner: Owned<Arc<tokio::sync::Mutex<smolith::Conversation>>>,
     shown: Arc<Mutex<Shown>>,
-    /// That of the first turn, which is the one that gets launched.
+    /// The executor of the first turn's agent. Rust launches only that one, so later turns connect it to their own ports.
     executor: Option<PythonExecutor>,
     /// What a server adds to the next turn.
     served: Mutex<Option<Arc<smolith_server::internal::Turn>>>,

@@ -77,7 +77,7 @@ impl Job {
         })
     }
 
-    /// Has cancelling signal `stop` and leave the work to end by itself, so that it can record how it ended.
+    /// Cancelling the job then only signals `stop`. The work ends by itself, so that it can record how it ended.
     pub fn stopped_by(mut self, stop: Cancel) -> Self {
         self.stop = Some(stop);
         self

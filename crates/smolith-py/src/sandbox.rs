@@ -17,7 +17,7 @@ use crate::runtime::{self, Owned, lock};
 use crate::value::Crossing;
 use crate::{errors, json, tool};
 
-/// A cancelled run may take a moment to let go. Longer than this, the caller is a tool of the running code.
+/// A cancelled run frees the interpreter within this time. Whoever waits longer is a tool of the running code.
 const BUSY_AFTER: Duration = Duration::from_secs(2);
 
 /// The interpreter behind a `SandboxExecutor`.

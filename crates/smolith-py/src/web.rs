@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 use smolith::tools::{VisitWebpage, WebSearch, Wikipedia};
 use smolith::{ToolError, Value};
 
+use crate::agent::with;
 use crate::job::Job;
 use crate::tool::{NativeTool, result_to_py};
 use crate::{errors, json};
@@ -16,11 +17,6 @@ use crate::{errors, json};
 fn seconds(seconds: f64) -> PyResult<Duration> {
     Duration::try_from_secs_f64(seconds)
         .map_err(|_| PyValueError::new_err(format!("{seconds} is not a time.")))
-}
-
-/// Calls a builder's method if the user gave its argument.
-fn given<B, T>(builder: B, argument: Option<T>, method: fn(B, T) -> B) -> B {
-    argument.into_iter().fold(builder, method)
 }
 
 #[pyfunction]
@@ -32,8 +28,8 @@ fn visit_webpage(
 ) -> PyResult<NativeTool> {
     let tool = VisitWebpage::new().max_output_length(max_output_length);
     let tool = allow_hosts.into_iter().fold(tool, VisitWebpage::allow_host);
-    let tool = given(tool, timeout.map(seconds).transpose()?, VisitWebpage::timeout);
-    Ok(NativeTool(Arc::new(given(tool, max_bytes, VisitWebpage::max_bytes))))
+    let tool = with(tool, timeout.map(seconds).transpose()?, VisitWebpage::timeout);
+    Ok(NativeTool(Arc::new(with(tool, max_bytes, VisitWebpage::max_bytes))))
 }
 
 #[pyfunction]
@@ -45,7 +41,7 @@ fn wikipedia(
     endpoint: Option<String>,
 ) -> NativeTool {
     let tool = Wikipedia::new().language(language).summary_only(summary_only).html(html);
-    NativeTool(Arc::new(given(given(tool, user_agent, Wikipedia::user_agent), endpoint, Wikipedia::endpoint)))
+    NativeTool(Arc::new(with(with(tool, user_agent, Wikipedia::user_agent), endpoint, Wikipedia::endpoint)))
 }
 
 /// A web search, stage by stage, so that a Python subclass can replace one of them.
@@ -72,11 +68,11 @@ impl Search {
     fn new(settings: &Bound<'_, PyAny>) -> PyResult<Self> {
         let settings: Settings = json::from_py(settings)?;
         let tool = WebSearch::new(settings.engine.parse().map_err(errors::raise)?);
-        let tool = given(tool, settings.max_results, WebSearch::max_results);
-        let tool = given(tool, settings.endpoint, WebSearch::endpoint);
-        let tool = given(tool, settings.api_key, WebSearch::api_key);
-        let tool = given(tool, settings.interval.map(seconds).transpose()?, WebSearch::interval);
-        let tool = given(tool, settings.timeout.map(seconds).transpose()?, WebSearch::timeout);
+        let tool = with(tool, settings.max_results, WebSearch::max_results);
+        let tool = with(tool, settings.endpoint, WebSearch::endpoint);
+        let tool = with(tool, settings.api_key, WebSearch::api_key);
+        let tool = with(tool, settings.interval.map(seconds).transpose()?, WebSearch::interval);
+        let tool = with(tool, settings.timeout.map(seconds).transpose()?, WebSearch::timeout);
         let tool = settings.headers.into_iter().fold(tool, |tool, (name, value)| tool.header(name, value));
         let tool = settings.params.into_iter().fold(tool, |tool, (name, value)| tool.parameter(name, value));
         tool.check().map_err(|error| PyValueError::new_err(error.to_string()))?;

@@ -69,9 +69,10 @@ class JobDriver:
         try:
             while True:
                 messages = self._job.wait()
+                requests = [each for each in messages if isinstance(each, Request)]
                 for message in messages:
                     if isinstance(message, Request) and not isinstance(message, ReviewCalls):
-                        is_alone = not self._serving and sum(isinstance(each, Request) for each in messages) == 1
+                        is_alone = len(requests) == 1 and not self._serving
                         self._start_blocking(message, CancelScope(home, message), is_alone)
                     elif self._is_last(message):
                         return

@@ -18,6 +18,9 @@ from .to_record import to_record
 
 Fields = dict[str, Any]
 
+#: The newest revision of any step. While it stays the same, no step has been edited.
+last_edit = [object()]
+
 
 @dataclass
 class ToolCall:
@@ -46,7 +49,7 @@ class MemoryStep:
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in vars(self) or vars(self)[name] is not value:
-            vars(self)["_revision"] = object()
+            vars(self)["_revision"] = last_edit[0] = object()
         super().__setattr__(name, value)
 
     def __getstate__(self) -> Fields:

@@ -10,7 +10,7 @@ from typing import Any
 from .._types.overrides import is_overridden
 from .message_wire import Wire, history_to_wire
 from .messages import ChatMessage
-from .steps import ActionStep, MemoryStep, PlanningStep, TaskStep
+from .steps import ActionStep, MemoryStep, PlanningStep, TaskStep, last_edit
 from .to_record import to_record
 
 
@@ -20,6 +20,8 @@ class MemorySync:
     def __init__(self) -> None:
         #: How many records it has. The answer of a turn is one, though it is no step in Python.
         self.length = 0
+        self._steps: list[Any] = []
+        self._last_edit: object = None
         self._revisions: list[object] = []
         self._starts: list[int] = []
         # A list can be edited in place, which no revision shows.
@@ -28,6 +30,7 @@ class MemorySync:
     def add(self, step: Any, records: int = 1) -> None:
         if (images := _image_ids(step)) is not None:
             self._images[len(self._starts)] = images
+        self._steps.append(step if step._revision else None)
         self._revisions.append(step._revision or object())
         self._starts.append(self.length)
         self.length += records
@@ -40,7 +43,7 @@ class MemorySync:
         return steps
 
     def _keep(self, steps: int) -> None:
-        del self._revisions[steps:], self._starts[steps:]
+        del self._steps[steps:], self._revisions[steps:], self._starts[steps:]
         self._images = {index: images for index, images in self._images.items() if index < steps}
 
     def edits(self, steps: list[Any]) -> tuple[int, list[Wire]] | None:
@@ -56,9 +59,12 @@ class MemorySync:
         return kept, [record for _, records in changed for record in records]
 
     def _first_change(self, steps: list[Any]) -> int:
-        # This passes over all of memory at every step, so it runs no Python code for each.
-        differences = map(is_not, map(getattr, steps, repeat("_revision"), repeat(None)), self._revisions)
-        same = next(compress(count(), differences), min(len(steps), len(self._revisions)))
+        seen, self._last_edit = self._last_edit, last_edit[0]
+        same = min(len(steps), len(self._steps))
+        # While nothing is edited, moved or replaced, the steps of a long run are not even read.
+        if seen is not self._last_edit or any(map(is_not, steps, self._steps)):
+            revisions = map(getattr, steps, repeat("_revision"), repeat(None))
+            same = next(compress(count(), map(is_not, revisions, self._revisions)), same)
         moved = (index for index, images in self._images.items() if index < same and _image_ids(steps[index]) != images)
         return next(moved, same)
 

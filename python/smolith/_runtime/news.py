@@ -39,7 +39,7 @@ def hear(run: Run, news: _native.RunNews) -> Iterable[Any]:
             update_memory(run, news)
         case _native.StepStarted():
             conversation.step_number, run.step_started = news.number, news.time
-            run.is_prompted = run.had_tool_calls = run.code_has_threads = False
+            run.is_prompted = run.had_tool_calls = False
             if run.is_logged():
                 logger.log_rule(_STEP_TITLES.get(news.purpose, f"Step {news.number}"))
         case _native.Prompted():
@@ -48,7 +48,6 @@ def hear(run: Run, news: _native.RunNews) -> Iterable[Any]:
             run.prompt += news.messages
             run.is_prompted = True
         case _native.CodeStarted():
-            run.code_has_threads = "thread" in news.code.lower()
             if run.is_logged():
                 logger.log_code("Running this code:", news.code)
             return [ToolCall(CODE_TOOL, news.code, f"call_{len(conversation.memory.steps)}")]
@@ -112,7 +111,7 @@ def update_memory(run: Run, change: _native.MemoryChanged) -> None:
 def collect_edits(run: Run, with_system_prompt: bool = True) -> dict[str, Any]:
     """What users have changed in memory since Rust last heard."""
     memory = run.conversation.memory
-    edits: dict[str, Any] = {"steps": run.conversation.sync.edits(memory.steps)}
+    edits: dict[str, Any] = {"steps": steps} if (steps := run.conversation.sync.edits(memory.steps)) else {}
     if with_system_prompt and memory.system_prompt.system_prompt != run.system_prompt:
         edits["system_prompt"] = run.system_prompt = memory.system_prompt.system_prompt
     return edits

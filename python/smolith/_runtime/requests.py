@@ -52,15 +52,14 @@ class RunRequests(RequestHandler):
 
     def needs_thread(self, request: _native.RunRequest) -> bool:
         run = self._run
-        may_overlap = len(run.open_calls) > 1 or run.code_has_threads
         match request:
             case _native.CallTool():
-                return may_overlap or run.toolbox.is_async(request.name)
+                return request.is_concurrent or len(run.open_calls) > 1 or run.toolbox.is_async(request.name)
             case _native.AskModel():
                 return run.model.is_async or request.question["stream"]
             # Whoever watches the run would hear nothing until these two ended.
             case _native.CallAgent():
-                return may_overlap or run.on_event is not None
+                return request.is_concurrent or len(run.open_calls) > 1 or run.on_event is not None
             case _native.TakeStep():
                 return run.is_streamed
         return False

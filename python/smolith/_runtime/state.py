@@ -65,7 +65,7 @@ class Run:
     stopped_by: BaseException | None = None
 
     # Of the step under way.
-    is_prompted = had_tool_calls = is_mid_line = code_has_threads = False
+    is_prompted = had_tool_calls = is_mid_line = False
     #: The step that callbacks are given. It joins memory after them.
     finishing: Any = None
     #: The step that an overridden `step` fills in, and its way to have the loop take that step after all.

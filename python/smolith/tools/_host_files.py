@@ -10,7 +10,6 @@ import sys
 import time
 import weakref
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from .._bridge.calling import active_runs
@@ -84,6 +83,8 @@ class ModelCall:
             known = _known.get(conversation, {})
             if real := known.get(path) or known.get(os.path.abspath(path)):
                 return _open_without_links(real)
+        from pathlib import Path
+
         real = os.path.realpath(path)
         roots = [*allowed, *_readable_by(runs[-1].conversation.python_executor if runs else None)]
         is_allowed = any(Path(real).is_relative_to(os.path.realpath(root)) for root in roots)
@@ -118,6 +119,8 @@ def _readable_by(executor: Any) -> list[str]:
 
 def _open_without_links(real: str) -> BinaryIO:
     """Code that may write to a folder could put a link in the file's way after it was checked."""
+    from pathlib import Path
+
     *folders, name = Path(real).parts
     descriptor = os.open(os.sep, os.O_RDONLY)
     try:
