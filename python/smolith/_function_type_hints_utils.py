@@ -9,6 +9,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
+from ._types.limits import default_of, is_field
 from ._types.schemas import schema_of
 
 _HEADING = re.compile(
@@ -39,14 +40,14 @@ def get_json_schema(func: Callable[..., Any]) -> dict[str, Any]:
         if argument != "self" and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
     }
     description, notes, returns = _read_docstring(docstring, set(parameters))
-    hints = hints_of(func)
+    hints = argument_hints(func)
     properties, required = {}, []
     for argument, parameter in parameters.items():
         if argument not in hints:
             raise TypeHintParsingException(f"Argument {argument!r} of {name} needs a type hint.")
         properties[argument] = schema = schema_of(hints[argument])
         _describe(schema, notes.get(argument, ""))
-        if parameter.default is parameter.empty:
+        if default_of(parameter, hints[argument]) is parameter.empty:
             required.append(argument)
         else:
             schema["nullable"] = True
@@ -62,6 +63,15 @@ def description_of(function: dict[str, Any]) -> str:
     """What a tool says of itself, given the `function` of its schema."""
     returns = function.get("return", {}).get("description")
     return function["description"] + (f"\nReturns: {returns}" if returns else "")
+
+
+def argument_hints(func: Callable[..., Any]) -> dict[str, Any]:
+    """The function's type hints, each with the pydantic `Field` that stands as its default."""
+    hints = hints_of(func)
+    for name, parameter in inspect.signature(func).parameters.items():
+        if name in hints and is_field(parameter.default):
+            hints[name] = typing.Annotated[hints[name], parameter.default]
+    return hints
 
 
 def hints_of(func: Callable[..., Any]) -> dict[str, Any]:

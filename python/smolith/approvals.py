@@ -5,10 +5,10 @@ from __future__ import annotations
 import sys
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from ._types.console import Styled
+from . import _native
 
 __all__ = ["Approval", "Decision"]
 
@@ -20,14 +20,19 @@ class Approval:
     """An action that waits for a decision.
 
     Attributes:
-        id: Names the request within its run.
+        id: Names this request, and no other in any turn or run.
         tool: The tool to be called, or None for a step of code.
         input: The tool's arguments as plain data, or the code.
+        text: What to show a person: the call in Python's syntax, or the code. Characters that cannot be seen are
+            spelled out, and a note between ⟨ and ⟩ says where a part is left out.
+        problem: Why the user is asked again, if they are: their edit did not fit, or the arguments have changed.
     """
 
     id: str
     tool: str | None
     input: Any
+    text: str = field(default="", kw_only=True, compare=False, repr=False)
+    problem: str | None = field(default=None, kw_only=True, compare=False)
 
 
 class Decision:
@@ -42,8 +47,13 @@ class Decision:
         return cls("approve")
 
     @classmethod
+    def approve_for_run(cls) -> Decision:
+        """Go ahead, and ask no more about this agent's calls of this tool, or its code, for the rest of the run."""
+        return cls("approve_for_run")
+
+    @classmethod
     def edit(cls, input: dict[str, Any] | str) -> Decision:
-        """Go ahead with these arguments, all of them, or with this code."""
+        """Go ahead with these arguments, all of them, or with this code. If they do not fit, the request stays open."""
         return cls({"edit": input})
 
     @classmethod
@@ -55,6 +65,10 @@ class Decision:
     def defer(cls) -> Decision:
         """Pause the run, to be decided in its journal and resumed."""
         return cls("defer")
+
+    def by(self, name: str) -> Decision:
+        """The same decision, naming who made it for the event that records it."""
+        return Decision({"by": {"name": str(name), "decision": self._wire}})
 
     def __repr__(self) -> str:
         return f"Decision({self._wire!r})"
@@ -76,21 +90,34 @@ def _approver_for(approver: Any) -> Callable[[Approval], Any]:
 
 
 def _ask_at_terminal(approval: Approval) -> Decision:
+    with _terminal:
+        if approval.problem:
+            print(f"Asking again, since {_native.visible(approval.problem)}.", file=sys.stderr)
+        print(f"The agent wants to {'make this call' if approval.tool else 'run this code'}:", file=sys.stderr)
+        print(approval.text, file=sys.stderr)
+        try:
+            decision = _read_decision(approval)
+        except EOFError:
+            return Decision.reject("nobody is there to approve it").by("nobody")
+    return decision.by(name) if (name := _native.user_name()) else decision
+
+
+def _read_decision(approval: Approval) -> Decision:
     import json
 
-    action = f"call {approval.tool} with {json.dumps(approval.input, ensure_ascii=False)}" if approval.tool else None
-    with _terminal:
-        print(Styled(f"The agent wants to {action or 'run this code:' + chr(10) + approval.input}"), file=sys.stderr)
+    while True:
+        answer = input("y to approve, a to always approve it in this run, e to edit, or a reason to reject: ").strip()
+        if answer.lower() in ("y", "yes"):
+            return Decision.approve()
+        if answer.lower() in ("a", "always"):
+            return Decision.approve_for_run()
+        if answer.lower() not in ("e", "edit"):
+            return Decision.reject(answer)
+        if approval.tool is None:
+            print("Type the code, and end it with a line that holds only a full stop.", file=sys.stderr)
+            return Decision.edit("\n".join(iter(input, ".")))
+        print(f"The arguments are now: {json.dumps(approval.input)}", file=sys.stderr)
         try:
-            answer = input("y to approve, e to edit, or a reason to reject: ").strip()
-            while answer.lower() == "e":
-                if approval.tool is None:
-                    print("Type the code, and end it with a line that holds only a full stop.", file=sys.stderr)
-                    return Decision.edit("\n".join(iter(input, ".")))
-                try:
-                    return Decision.edit(json.loads(input("All the arguments, as JSON: ")))
-                except ValueError as error:
-                    print(f"That is not JSON: {error}", file=sys.stderr)
-        except EOFError:
-            return Decision.reject("nobody is there to approve it")
-    return Decision.approve() if answer.lower() in ("y", "yes") else Decision.reject(answer)
+            return Decision(_native.read_edit(input("All the arguments, as JSON: ")))
+        except ValueError as error:
+            print(error, file=sys.stderr)

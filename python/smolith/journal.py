@@ -81,7 +81,11 @@ class Journal:
         return [Approval(**approval) for approval in wait(self._native.approvals(run_id))]
 
     def decide(self, run_id: str, approval: Approval | str, decision: Decision | bool) -> None:
-        """Decides one of a paused run's approvals. Resume the run to act on it."""
+        """Decides one of a paused run's approvals. Resume the run to act on it.
+
+        An edit that does not fit the tool's schema raises, and leaves the request open. Unless the decision says `by`
+        whom, it is recorded as that of this process's user.
+        """
         wait(self._native.decide(run_id, approval if isinstance(approval, str) else approval.id, _wire_of(decision)))
 
     def delete(self, run_id: str) -> None:

@@ -102,7 +102,7 @@ pub(crate) fn route(call: &ToolCall, count: usize, settings: &Settings) -> Route
     let toolbox = &settings.toolbox;
     let routed = toolbox.parse(&call.name, &call.arguments).and_then(|arguments| {
         if !is_answer || toolbox.position(FINAL_ANSWER).is_some() {
-            return Ok(Route::Run(toolbox.check(&call.name, &arguments)?.1));
+            return toolbox.check(&call.name, &arguments).map(|_| Route::Run(arguments));
         }
         let fields = arguments.fields();
         match fields.iter().find(|(name, _)| name == "answer") {

@@ -5,10 +5,11 @@ use crate::memory::{ActionStep, Mistake, MistakeKind};
 use crate::message::ToolCall;
 use crate::model::Reply;
 use crate::reply::{find_calls, find_code, without_reasoning};
-use crate::schema::Schema;
+use crate::schema::{HostObjects, Schema};
 use crate::settings::Settings;
 use crate::tool::FINAL_ANSWER;
-use crate::{Json, Value, prompts};
+use crate::value::Writer;
+use crate::{Value, prompts};
 
 /// The plan in `reply`.
 pub fn plan(reply: &Reply) -> String {
@@ -53,8 +54,8 @@ fn literal_in_code(said: &str, settings: &Settings) -> Option<Value> {
 pub fn literal(code: &str) -> Option<Value> {
     let code = without_opening_comments(code);
     let quoted = code.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
-    let quoted = quoted.filter(|text| !text.contains(['\'', '\\'])).map(Json::from);
-    quoted.or_else(|| serde_json::from_str(code).ok()).map(Value::from)
+    let quoted = quoted.filter(|text| !text.contains(['\'', '\\'])).map(Value::from);
+    quoted.or_else(|| Value::from_json_text(code).ok())
 }
 
 fn without_opening_comments(mut code: &str) -> &str {
@@ -64,13 +65,13 @@ fn without_opening_comments(mut code: &str) -> &str {
     code
 }
 
-/// `answer` if it fits `schema`, or else the reason. JSON text that fits counts as what it spells.
+/// `answer` with the types that `schema` names, or else the reason. JSON text that fits counts as what it spells.
 pub fn typed(answer: Value, schema: Option<&Schema>) -> Result<Value, String> {
     let Some(schema) = schema else { return Ok(answer) };
-    let Err(problem) = schema.check(&answer.to_json(), |_| false) else { return Ok(answer) };
-    let text = answer.as_str().unwrap_or_default().trim().trim_start_matches("```json").trim_matches('`');
-    match serde_json::from_str::<Json>(text) {
-        Ok(spelled) if schema.check(&spelled, |_| false).is_ok() => Ok(spelled.into()),
-        _ => Err(format!("it does not fit the required type: {problem}")),
-    }
+    let fit = |answer: &Value| schema.fit(&answer.decode(Writer::Guest)?, HostObjects::CheckNow);
+    fit(&answer).or_else(|problem| {
+        let text = answer.as_str().unwrap_or_default().trim().trim_start_matches("```json").trim_matches('`');
+        let spelled = Value::from_json_text(text).ok().and_then(|spelled| fit(&spelled).ok());
+        spelled.ok_or_else(|| format!("it does not fit the required type: {problem}"))
+    })
 }

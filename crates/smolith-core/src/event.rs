@@ -117,10 +117,15 @@ pub enum EventKind {
     ToolCalled { id: String, name: String, arguments: Json },
     /// That call ended. A long `output` is cut.
     ToolReturned { id: String, name: String, output: String, is_error: bool },
-    /// An action waits for the user.
+    /// An action waits for the user. A request that comes again with the same id is open again.
     ApprovalRequested { approval: Approval },
-    /// The user decided.
-    ApprovalDecided { id: String, decision: Decision },
+    /// The user decided. `by` names who, as far as that is known.
+    ApprovalDecided {
+        id: String,
+        decision: Decision,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        by: Option<String>,
+    },
     /// The code made or changed a file.
     FileWritten { name: String, size: usize },
     /// A step is complete and in memory.

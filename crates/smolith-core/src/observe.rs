@@ -56,7 +56,7 @@ pub fn code(step: &mut ActionStep, outcome: CodeOutcome, settings: &Settings, me
     }
     step.media = outcome.media;
     if let Some(value) = outcome.value.as_ref().filter(|_| !outcome.is_final) {
-        told.push(within(&prompts::show(value), limit / 2, "_"));
+        told.push(within(&crate::python::show(value), limit / 2, "_"));
         step.media.extend(value.media());
         if outcome.printed.is_empty() {
             told.push(prompts::GO_ON.to_owned());

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::call::{Call, Prepared};
 use crate::{BoxFuture, Json, Value};
 
 /// The name of the tool that ends a run. A user's tool of this name replaces the built-in one.
@@ -19,9 +20,27 @@ pub trait Tool: Send + Sync {
     /// Runs the tool on an object of arguments that already fit [`ToolSpec::parameters`].
     fn call(&self, arguments: Value) -> BoxFuture<'_, Result<Value, ToolError>>;
 
-    /// Whether the user must approve this call first.
+    /// Whether the user must approve this call first. It is given the arguments that [`call`](Self::call) will get.
     fn needs_approval<'a>(&'a self, _arguments: &'a Value) -> BoxFuture<'a, bool> {
         Box::pin(async { false })
+    }
+
+    /// Settles what the tool will get, and judges whether that needs approval.
+    #[doc(hidden)]
+    fn prepare(&self, call: Call) -> BoxFuture<'_, Result<Prepared, ToolError>> {
+        Box::pin(async move {
+            let mut prepared = Prepared::from(call.parameters.confirm_as_data(&call.arguments, false)?);
+            if let Some(unconverted) = &call.unconverted {
+                prepared.needs_approval = self.needs_approval(&prepared.arguments).await
+                    || (*unconverted != prepared.arguments && self.needs_approval(unconverted).await);
+            }
+            Ok(prepared)
+        })
+    }
+
+    #[doc(hidden)]
+    fn call_prepared(&self, call: Prepared) -> BoxFuture<'_, Result<Value, ToolError>> {
+        self.call(call.arguments)
     }
 }
 
@@ -36,6 +55,14 @@ impl<T: Tool + ?Sized> Tool for Arc<T> {
 
     fn needs_approval<'a>(&'a self, arguments: &'a Value) -> BoxFuture<'a, bool> {
         (**self).needs_approval(arguments)
+    }
+
+    fn prepare(&self, call: Call) -> BoxFuture<'_, Result<Prepared, ToolError>> {
+        (**self).prepare(call)
+    }
+
+    fn call_prepared(&self, call: Prepared) -> BoxFuture<'_, Result<Value, ToolError>> {
+        (**self).call_prepared(call)
     }
 }
 

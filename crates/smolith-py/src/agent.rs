@@ -8,26 +8,26 @@ use pyo3::prelude::*;
 use serde::Deserialize;
 use smolith::internal::{Delegate, Parent};
 use smolith::{AgentBuilder, BoxFuture, Budget, Decision, Model, Prices, Result, ToolError, ToolSpec, Value};
+use smolith_core::call::{Call, Prepared};
 use smolith_core::prompts;
 
 use crate::executor::PythonExecutor;
 use crate::job::Job;
 use crate::journal::Journal;
 use crate::json::{self, Plain};
-use crate::message::messages;
+use crate::message::{Deferred, messages};
 use crate::model::{NativeModel, PythonModel, ReviewedModel};
 use crate::port::Port;
 use crate::runtime::Owned;
 use crate::sandbox::Sandbox;
 use crate::tool::{Approval, NativeTool, PythonTool};
-use crate::value::Crossing;
-use crate::{errors, tool};
+use crate::{errors, prepare, tool};
 
 messages! {
     /// Answered with a decision.
     request AskApprover { approval: Plain<smolith::Approval> }
     /// Answered as a tool's call is.
-    request CallAgent { name: String, task: String, variables: Crossing, manager: Manager, is_concurrent: bool }
+    request CallAgent { name: String, arguments: Deferred, manager: Manager, is_concurrent: bool }
 }
 
 /// An agent whose Python parts are reached through `port`.
@@ -157,16 +157,15 @@ struct PythonDelegate {
 pub struct Manager(pub Parent);
 
 impl Delegate for PythonDelegate {
-    fn solve(
-        &self,
-        task: String,
-        variables: Vec<(String, Value)>,
-        parent: Parent,
-    ) -> BoxFuture<'_, Result<Value, ToolError>> {
+    fn prepare(&self, call: Call) -> BoxFuture<'_, Result<Prepared, ToolError>> {
+        Box::pin(prepare::prepare(&self.port, call, false, false))
+    }
+
+    fn solve(&self, call: Prepared, parent: Parent) -> BoxFuture<'_, Result<Value, ToolError>> {
+        let (name, arguments) = (self.name.clone(), prepare::arguments_of(call));
         let request = CallAgent {
-            name: self.name.clone(),
-            task,
-            variables: Crossing(Value::object(variables)),
+            name,
+            arguments,
             manager: Manager(parent),
             is_concurrent: smolith_exec::is_concurrent_call(),
         };

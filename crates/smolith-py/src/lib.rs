@@ -21,6 +21,7 @@ mod mcp;
 mod message;
 mod model;
 mod port;
+mod prepare;
 mod runtime;
 mod sandbox;
 mod serving;
@@ -44,6 +45,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     runtime::register(module)?;
     serving::register(module)?;
     tool::register(module)?;
+    prepare::register(module)?;
     value::register(module)?;
     web::register(module)?;
     agent::register(module)?;

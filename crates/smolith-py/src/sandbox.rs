@@ -142,7 +142,7 @@ impl Host for PythonHost {
         name: &'a str,
         arguments: Value,
     ) -> BoxFuture<'a, Result<Result<Value, ToolError>>> {
-        Box::pin(async move { Ok(tool::call(&self.0, name, arguments).await) })
+        Box::pin(async move { Ok(tool::call(&self.0, name, arguments.into()).await) })
     }
 }
 

@@ -1,15 +1,14 @@
 //! The loop's prompts and parsers, for the Python functions that expose them.
 
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyString;
 use smolith::ToolSpec;
 use smolith_core::prompts;
 use smolith_core::reply;
 use smolith_core::settings::{Style, Templates};
-use smolith_core::toolbox::Toolbox;
 
-use crate::value::Crossing;
-use crate::{errors, json};
+use crate::json;
 
 #[pyfunction]
 fn default_templates(writes_code: bool) -> Vec<(&'static str, String)> {
@@ -21,16 +20,27 @@ fn default_templates(writes_code: bool) -> Vec<(&'static str, String)> {
 #[pyfunction]
 fn tool_prompt(spec: &Bound<'_, PyAny>, for_code: bool) -> PyResult<String> {
     let spec: ToolSpec = json::from_py(spec)?;
-    Ok(if for_code { prompts::stub(&spec) } else { prompts::listing(&spec) })
+    Ok(if for_code { smolith_core::python::stub(&spec) } else { prompts::listing(&spec) })
 }
 
-/// What is wrong with calling the tool with these arguments, if anything.
+/// The JSON of the edit that a person typed, with every digit of its whole numbers.
 #[pyfunction]
-fn check_arguments(spec: &Bound<'_, PyAny>, arguments: Crossing) -> PyResult<Option<String>> {
-    let (spec, mut toolbox) = (json::from_py::<ToolSpec>(spec)?, Toolbox::default());
-    let name = spec.name.clone();
-    toolbox.add(spec, false).map_err(errors::raise)?;
-    Ok(toolbox.check(&name, &arguments.0).err().map(|error| error.message().to_owned()))
+fn read_edit<'py>(py: Python<'py>, text: &str) -> PyResult<Bound<'py, PyAny>> {
+    json::to_py(
+        py,
+        &smolith::Decision::edit_from_json(text).map_err(|error| PyValueError::new_err(error.to_string()))?,
+    )
+}
+
+/// The text with the characters spelled out that cannot be seen.
+#[pyfunction]
+fn visible(text: &str) -> String {
+    smolith_core::approval::display::visible(text)
+}
+
+#[pyfunction]
+fn user_name() -> Option<String> {
+    smolith::journal::user_name()
 }
 
 #[pyfunction]
@@ -45,7 +55,9 @@ fn says_context_is_full(error: &Bound<'_, PyString>) -> bool {
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(says_context_is_full, module)?)?;
-    module.add_function(wrap_pyfunction!(check_arguments, module)?)?;
+    module.add_function(wrap_pyfunction!(read_edit, module)?)?;
+    module.add_function(wrap_pyfunction!(visible, module)?)?;
+    module.add_function(wrap_pyfunction!(user_name, module)?)?;
     module.add_function(wrap_pyfunction!(default_templates, module)?)?;
     module.add_function(wrap_pyfunction!(tool_prompt, module)?)?;
     module.add_function(wrap_pyfunction!(find_code, module)?)

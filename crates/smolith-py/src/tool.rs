@@ -4,18 +4,17 @@ use std::sync::Arc;
 
 use pyo3::prelude::*;
 use smolith::{BoxFuture, Tool, ToolError, ToolSpec, Value};
+use smolith_core::call::{Call, Prepared};
 
 use crate::job::Job;
-use crate::message::messages;
+use crate::message::{Deferred, messages};
 use crate::port::Port;
 use crate::value::Crossing;
-use crate::{json, value};
+use crate::{json, prepare, value};
 
 messages! {
-    /// Answered with a [`Returned`].
-    request CallTool { name: String, arguments: Crossing, is_concurrent: bool }
-    /// Answered with whether this call needs the user's approval.
-    request NeedsApproval { name: String, arguments: Crossing }
+    /// Answered with a [`Returned`]. The arguments are a call that Python prepared, or else plain data.
+    request CallTool { name: String, arguments: Deferred, is_concurrent: bool }
 }
 
 /// A tool written in Rust.
@@ -45,7 +44,7 @@ pub struct PythonTool {
 }
 
 /// When a tool needs the user's approval.
-#[derive(Clone, Copy, serde::Deserialize)]
+#[derive(Clone, Copy, PartialEq, serde::Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Approval {
     Never,
@@ -60,47 +59,62 @@ impl Tool for PythonTool {
     }
 
     fn call(&self, arguments: Value) -> BoxFuture<'_, Result<Value, ToolError>> {
-        match &self.native {
-            Some(tool) => tool.call(arguments),
-            None => Box::pin(call(&self.port, &self.spec.name, arguments)),
-        }
+        self.call_prepared(arguments.into())
     }
 
-    fn needs_approval<'a>(&'a self, arguments: &'a Value) -> BoxFuture<'a, bool> {
+    fn prepare(&self, mut call: Call) -> BoxFuture<'_, Result<Prepared, ToolError>> {
+        let (may_ask, has_rule) = (self.approval != Approval::Never, self.approval == Approval::Depends);
         Box::pin(async move {
-            match self.approval {
-                Approval::Never => match &self.native {
-                    Some(tool) => tool.needs_approval(arguments).await,
-                    None => false,
-                },
-                Approval::Always => true,
-                Approval::Depends => {
-                    let call = NeedsApproval {
-                        name: self.spec.name.clone(),
-                        arguments: Crossing(arguments.clone()),
-                    };
-                    self.port.ask(call, |answer| answer.is_truthy()).await.unwrap_or(true)
+            let mut prepared = match &self.native {
+                None => prepare::prepare(&self.port, call, may_ask, has_rule).await?,
+                Some(tool) => {
+                    let mut prepared = tool.prepare(call.clone()).await?;
+                    // Python only judges: the tool runs on what Rust prepared.
+                    if has_rule && call.unconverted.is_some() {
+                        call.arguments = prepared.arguments.clone();
+                        call.literal = call.arguments.fields().into_iter().map(|(name, _)| name).collect();
+                        let judged = prepare::prepare(&self.port, call, true, true).await;
+                        prepared.needs_approval |= judged.map_or(true, |judged| judged.needs_approval);
+                    }
+                    prepared
                 }
-            }
+            };
+            prepared.needs_approval |= self.approval == Approval::Always;
+            Ok(prepared)
         })
+    }
+
+    fn call_prepared(&self, prepared: Prepared) -> BoxFuture<'_, Result<Value, ToolError>> {
+        match &self.native {
+            Some(tool) => tool.call_prepared(prepared),
+            None => Box::pin(call(&self.port, &self.spec.name, prepared)),
+        }
     }
 }
 
 /// Has Python call its tool of this name.
-pub async fn call(port: &Port, name: &str, arguments: Value) -> Result<Value, ToolError> {
-    let is_concurrent = smolith_exec::is_concurrent_call();
-    port.ask(
-        CallTool { name: name.to_owned(), arguments: Crossing(arguments), is_concurrent },
-        result_from_py,
-    )
-    .await?
+pub async fn call(port: &Port, name: &str, prepared: Prepared) -> Result<Value, ToolError> {
+    let request = CallTool {
+        name: name.to_owned(),
+        arguments: prepare::arguments_of(prepared),
+        is_concurrent: smolith_exec::is_concurrent_call(),
+    };
+    port.ask(request, result_from_py).await?
 }
 
 /// The reverse of [`result_to_py`].
 pub fn result_from_py(result: &Bound<'_, PyAny>) -> PyResult<Result<Value, ToolError>> {
-    let (value, failure): (Crossing, Bound<'_, PyAny>) = result.extract()?;
+    unless_failed(result, value::from_py)
+}
+
+/// Reads `(result, None)` or `(None, (exception name, message))`.
+pub fn unless_failed<T>(
+    answer: &Bound<'_, PyAny>,
+    read: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>,
+) -> PyResult<Result<T, ToolError>> {
+    let (result, failure): (Bound<'_, PyAny>, Bound<'_, PyAny>) = answer.extract()?;
     Ok(match json::from_py::<Option<Failure>>(&failure)? {
-        None => Ok(value.0),
+        None => Ok(read(&result)?),
         Some((None, message)) => Err(ToolError::new(message)),
         Some((Some(exception), message)) => Err(ToolError::new(message).raised_as(exception)),
     })

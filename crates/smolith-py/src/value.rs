@@ -49,6 +49,11 @@ impl Encoded {
         std::ptr::from_ref(self.0.wire().0).addr()
     }
 
+    /// The name of its type, if JSON has none for it.
+    fn tag(&self) -> Option<&str> {
+        self.0.wire().0["$"].as_str()
+    }
+
     fn label(&self) -> Option<u64> {
         let form = self.0.wire().0;
         form.get("$").and(form["label"].as_u64())

@@ -9,7 +9,7 @@ use smolith_core::task::Assignment;
 use tokio_util::sync::CancellationToken;
 
 use crate::agent::Check;
-use crate::driver::{Driver, Hooks, Listener, Parent, Sandbox, Scope};
+use crate::driver::{ApprovedForRun, Driver, Hooks, Listener, Parent, Sandbox, Scope};
 use crate::journal::{Recorder, Replay};
 use crate::memory::ActionStep;
 use crate::{Agent, Error, ErrorKind, Event, Json, Memory, Outcome, Result, Task};
@@ -41,6 +41,7 @@ pub struct Conversation {
     recorded_at: Option<f64>,
     /// The task of a turn that has no answer yet.
     unfinished: Option<Arc<Assignment>>,
+    approved_for_run: ApprovedForRun,
     check: Option<Check>,
     listener: Option<Listener>,
     cancel: Cancel,
@@ -60,6 +61,7 @@ impl Conversation {
             turn: 0,
             recorded_at: None,
             unfinished: None,
+            approved_for_run: ApprovedForRun::default(),
             check: None,
             listener: None,
             cancel: Cancel::new(),
@@ -123,6 +125,9 @@ impl Conversation {
             opened.begin_turn(self.agent.settings.style, &task, &self.memory);
             self.setup.iter().for_each(|setup| opened.note_setup(setup));
             recorder = Some(opened);
+        }
+        if self.memory.steps().len() == 0 {
+            self.approved_for_run = ApprovedForRun::default();
         }
         self.turn += 1;
         let run = Run::start(self.agent.settings.clone(), &task, &mut self.memory)?;
@@ -200,6 +205,9 @@ impl Conversation {
         recorder: Option<Recorder>,
         resumed: bool,
     ) -> Result<Outcome> {
+        if let Some(recorder) = &recorder {
+            self.approved_for_run = Arc::new(recorder.approved_for_run().await?.into());
+        }
         self.unfinished = Some(task.clone());
         let driver = self.driver(task, recorder);
         let scope = driver.scope.clone();
@@ -220,7 +228,8 @@ impl Conversation {
             true => crate::telemetry::also_trace(listener, self.trace_parent.as_deref()),
             false => listener,
         };
-        let scope = Scope::new(&self.agent, task, listener, self.parent.clone(), recorder, self.turn);
+        let (parent, approved) = (self.parent.clone(), self.approved_for_run.clone());
+        let scope = Scope::new(&self.agent, task, listener, parent, recorder, self.turn, approved);
         Driver::new(scope, self.sandbox.clone(), self.hooks.clone(), self.check.clone())
     }
 }

@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use smolith_core::call::{Call, Prepared};
 
 use crate::{BoxFuture, Json, Media, Tool, ToolError, ToolSpec, Value};
 
@@ -35,6 +36,17 @@ impl<A: DeserializeOwned + JsonSchema> Tool for FunctionTool<A> {
 
     fn needs_approval<'a>(&'a self, _: &'a Value) -> BoxFuture<'a, bool> {
         Box::pin(std::future::ready(self.needs_approval))
+    }
+
+    fn prepare(&self, call: Call) -> BoxFuture<'_, Result<Prepared, ToolError>> {
+        let prepared = call.parameters.confirm_as_json(&call.arguments).and_then(|arguments| {
+            // Nobody should be asked about a call that cannot be made.
+            if self.needs_approval || call.unconverted.is_none() {
+                arguments.parse::<A>().map_err(|error| call.parameters.wrong(&error.to_string()))?;
+            }
+            Ok(Prepared { needs_approval: self.needs_approval, ..arguments.into() })
+        });
+        Box::pin(std::future::ready(prepared))
     }
 }
 

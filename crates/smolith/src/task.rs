@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use smolith_core::python::is_identifier;
 use smolith_core::settings::{Settings, Style};
 use smolith_core::task::Assignment;
-use smolith_core::toolbox::is_identifier;
 use tokio::io::AsyncReadExt;
 
 use crate::agent::Check;

@@ -19,6 +19,7 @@ from ..memory import ActionStep, ToolCall
 from ..models import ChatMessage, Model, parse_json_if_needed
 from ..tools import Tool
 from ..tools._host_files import ModelCall
+from ..tools._prepared_call import prepared_for
 from ..tools._toolbox import Toolbox
 from .base import MultiStepAgent
 
@@ -73,7 +74,10 @@ class ToolCallingAgent(MultiStepAgent):
         try:
             with ModelCall(conversation_of(self).values, arguments):
                 if isinstance(arguments, dict):
-                    return calling.resolve(known[tool_name](**_named_in(self.state, arguments)))
+                    named = prepared_for(arguments) or {
+                        name: _named_in(self.state, each) for name, each in arguments.items()
+                    }
+                    return calling.resolve(known[tool_name](**named))
                 return calling.resolve(known[tool_name](arguments))
         except Exception as error:
             raise AgentToolExecutionError(f"{tool_name} failed: {type(error).__name__}: {error}") from error
@@ -97,8 +101,15 @@ class _NamingToolbox(Toolbox):
 
     conversation: Conversation
 
-    def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        return _named_in(self.conversation.state, arguments)
+    def look_up(self, tool: Any, argument: Any) -> Any:
+        state = self.conversation.state
+        if (
+            tool is None
+            and type(argument) is dict
+            and any(_named_in(state, each) is not each for each in argument.values())
+        ):
+            return {name: _named_in(state, each) for name, each in argument.items()}
+        return argument if tool is None else _named_in(state, argument)
 
     def dump(self, name: str, result: Any) -> Any:
         encoded = super().dump(name, result)
@@ -111,5 +122,5 @@ class _NamingToolbox(Toolbox):
         return _native.Encoded(form, [bytes(each) for each in encoded.buffers()])
 
 
-def _named_in(state: dict[str, Any], arguments: dict[str, Any]) -> dict[str, Any]:
-    return {name: state.get(each, each) if type(each) is str else each for name, each in arguments.items()}
+def _named_in(state: dict[str, Any], argument: Any) -> Any:
+    return state.get(argument, argument) if type(argument) is str else argument

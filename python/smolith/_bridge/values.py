@@ -30,12 +30,12 @@ class Values:
         form, buffers = guest("values").encode(value, self.objects)
         return _native.Encoded(form, [each if isinstance(each, bytes) else bytes(each) for each in buffers])
 
-    def load(self, value: Any) -> Any:
+    def load(self, value: Any, stand_in: Any = None) -> Any:
         """The reverse of `dump`. Raises ValueError for a value that is forged, or whose original is gone."""
         if type(value) is not _native.Encoded:
             return value
         codec = guest("values")
-        loaded = codec.decode(value.form(), value.buffers(), self.objects)
+        loaded = codec.decode(value.form(), value.buffers(), self.objects, stand_in)
         return media_from_file(loaded.mime, loaded) if isinstance(loaded, codec.Media) else loaded
 
     def load_or_describe(self, value: Any) -> Any:
@@ -74,6 +74,6 @@ class LiveValues(Values):
     def dump_arguments(self, arguments: dict[str, Any]) -> Any:
         return _native.Encoded.of_fields([(name, self.dump(each)) for name, each in arguments.items()])
 
-    def load(self, value: Any) -> Any:
+    def load(self, value: Any, stand_in: Any = None) -> Any:
         label = value.label() if type(value) is _native.Encoded else None
-        return self._live[label] if label is not None and label in self._live else super().load(value)
+        return self._live[label] if label is not None and label in self._live else super().load(value, stand_in)

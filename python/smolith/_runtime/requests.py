@@ -74,8 +74,8 @@ def _answer(run: Run, request: _native.RunRequest) -> Awaitable[object]:
             return _collect_edits(run)
         case _native.CallTool():
             return run.toolbox.call_on_loop(request.name, request.arguments)
-        case _native.NeedsApproval():
-            return run.toolbox.needs_approval(request.name, request.arguments)
+        case _native.PrepareCall():
+            return calling.call(run.toolbox.prepare, request)
         case _native.AskApprover():
             return _ask_approver(run, request)
         case _native.CallAgent():
@@ -115,14 +115,14 @@ async def _call_agent(run: Run, request: _native.CallAgent) -> object:
     if calling.scope().on_loop and hasattr(managed, "_acall") and not is_overridden(managed, "__call__", "run"):
         managed = managed._acall
     try:
-        given = run.values.load_arguments(request.variables)
-        more = {"additional_args": given} if given else {}
+        call = run.toolbox.load(request.name, request.arguments)
+        task, variables = call.arguments["task"], call.arguments.get("additional_args")
         # The approver goes along, since this thread may be too busy running the agent to be asked later.
-        with called_with(delegation=request, approver=run.approver):
+        with called_with(delegation=request, approver=run.approver), call:
             if run.toolbox.execute is not None:
-                report = await calling.call(run.toolbox.execute, request.name, {"task": request.task, **more})
+                report = await calling.call(run.toolbox.execute, request.name, call.copy_of_given())
             else:
-                report = await calling.call(managed, request.task, **more)
+                report = await calling.call(managed, task, **({"additional_args": variables} if variables else {}))
         return await calling.convert(run.values.dump, report), None
     except Exception as error:
         return None, failure_of(error)

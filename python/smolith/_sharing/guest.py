@@ -7,8 +7,9 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .._function_type_hints_utils import description_of, get_json_schema, hints_of
-from .._types.instances import builder_for
+from .._function_type_hints_utils import argument_hints, description_of, get_json_schema
+from .._types.instances import build_argument, needs_building
+from .._types.limits import default_of, value_of
 from . import loader
 
 _DESCRIBED = ("name", "description", "inputs", "output_type", "output_schema")
@@ -39,11 +40,19 @@ def tool(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         return lambda function: tool(function, **options)
     schema, made = get_json_schema(function)["function"], Tool()
     kind = schema.get("return", {}).get("type")
-    builders = {name: build for name, hint in hints_of(function).items() if (build := builder_for(hint))}
+    hints, signature = argument_hints(function), inspect.signature(function)
 
     def forward(*args: Any, **kwargs: Any) -> Any:
-        built = {name: builders[name](each) for name, each in kwargs.items() if name in builders and each is not None}
-        return function(*args, **kwargs | built)
+        bound = signature.bind_partial(*args, **kwargs)
+        for name, parameter in signature.parameters.items():
+            if (value := bound.arguments.get(name)) is not None and needs_building(hints.get(name, Any)):
+                bound.arguments[name] = build_argument(name, hints[name], value)
+            elif (
+                name not in bound.arguments
+                and (default := default_of(parameter, hints.get(name))) is not parameter.empty
+            ):
+                bound.arguments[name] = value_of(default)
+        return function(*bound.args, **bound.kwargs)
 
     vars(made).update(options, name=schema["name"], description=description_of(schema), forward=forward)
     vars(made).update(inputs=schema["parameters"]["properties"], output_type=kind if isinstance(kind, str) else "any")

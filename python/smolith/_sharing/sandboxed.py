@@ -13,7 +13,14 @@ from ..tools._adapters import Adapter
 from ..utils import is_valid_name
 
 # In the order in which they import each other. All need only the standard library.
-_MODULES = ("_types.schemas", "_types.instances", "_function_type_hints_utils", "_sharing.loader", "_sharing.guest")
+_MODULES = (
+    "_types.limits",
+    "_types.schemas",
+    "_types.instances",
+    "_function_type_hints_utils",
+    "_sharing.loader",
+    "_sharing.guest",
+)
 
 # Every step starts with this, since a step that crashes or times out leaves a new interpreter behind.
 _STEP = """

@@ -3,102 +3,210 @@
 from __future__ import annotations
 
 import collections.abc
+import dataclasses
 import enum
 import typing
-from collections.abc import Callable
 from typing import Any
 
+from .limits import check_limits, notes_of
 from .schemas import fields_of, is_pydantic, is_union, known_name, unwrap
 
-
-def builder_for(hint: Any) -> Callable[[Any], Any] | None:
-    """A function that gives a value the type `hint`, or None if plain data has it already."""
-    return None if _is_plain(hint) else lambda value: build(hint, value)
+_MAX_REASON = 1000
 
 
-def _is_plain(hint: Any) -> bool:
-    hint = unwrap(hint)
-    origin = typing.get_origin(hint) or hint
+class LostObject(dict[str, Any]):
+    """The public fields of an object that stayed in a process that has ended. They also read as attributes."""
+
+    def __init__(self, fields: dict[str, Any], kind: str, is_whole: bool) -> None:
+        super().__init__(fields)
+        self._kind = kind
+        #: Whether the host itself saw that the object had no other data.
+        self._is_whole = is_whole
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self:
+            raise AttributeError(f"only the public fields of this object outlived its process, and not {name!r}")
+        return self[name]
+
+
+def needs_building(hint: Any) -> bool:
+    """Whether plain JSON that fits the hint's schema may still lack its type, or break its limits."""
+    inner = unwrap(hint)
+    origin = typing.get_origin(inner) or inner
+    if any(map(notes_of, _layers(hint))):
+        return True
     if origin is typing.Literal:
-        return not any(isinstance(arg, enum.Enum) for arg in typing.get_args(hint))
-    if is_union(hint) or origin in (list, dict):
-        return all(map(_is_plain, typing.get_args(hint)))
-    return origin in (str, int, float, bool, type(None), Any)
+        return any(isinstance(arg, enum.Enum) for arg in typing.get_args(inner))
+    if origin is dict and typing.get_args(inner)[:1] not in ((), (str,), (Any,)):
+        return True
+    if is_union(inner) or origin in (list, dict):
+        return inner is not hint or any(map(needs_building, typing.get_args(inner)))
+    return origin not in (str, int, float, bool, type(None), Any)
+
+
+def _layers(hint: Any) -> list[Any]:
+    """The `Annotated` hints around a type, the innermost first."""
+    layers: list[Any] = []
+    unwrap(hint, layers)
+    return layers
+
+
+def classes_in(hint: Any) -> tuple[type, ...]:
+    """The classes whose instances `build` takes as they are, anywhere in a value of this hint."""
+    found: dict[int, Any] = {}
+    pending = [hint]
+    while pending:
+        if id(each := unwrap(pending.pop())) not in found:
+            found[id(each)] = each
+            pending += [*typing.get_args(each), *(own for own, _ in (fields_of(each) or {}).values())]
+            pending += [field.annotation for field in each.model_fields.values()] if is_pydantic(each) else []
+    records = (each for each in found.values() if is_pydantic(each) or fields_of(each) is not None)
+    return tuple(cls for cls in records if not issubclass(cls, dict))
 
 
 def build(hint: Any, value: Any) -> Any:
     """`value` as an instance of `hint`. Raises ValueError or TypeError, with the reason, if it cannot be one."""
-    hint = unwrap(hint)
-    origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
-    if is_union(hint):
-        return _build_any(args, value)
-    if origin is typing.Literal:
-        for arg in args:
-            if value == arg or (isinstance(arg, enum.Enum) and value == arg.value):
-                return arg
-        raise ValueError(f"{value!r} is not one of {list(args)}")
-    if origin is Any or not isinstance(origin, type):
-        return value
-    if (fields := fields_of(origin)) is not None:
-        return _build_record(origin, fields, value)
-    if args and issubclass(origin, collections.abc.Iterable):
-        return _build_collection(origin, args, value)
-    if getattr(origin, "_is_protocol", False) or type(value) is origin:
-        return value
-    if is_pydantic(origin):
-        return typing.cast(Any, origin).model_validate(value)
-    return _build_scalar(origin, value)
+    return _Builder().build(hint, value)
 
 
-def _build_any(options: tuple[Any, ...], value: Any) -> Any:
-    if type(value) in options:
-        return value
-    reasons = []
-    for option in options:
-        try:
-            return build(option, value)
-        except (TypeError, ValueError) as error:
-            reasons.append(str(error))
-    raise ValueError("; or ".join(reasons))
+def build_argument(name: str, hint: Any, value: Any) -> Any:
+    try:
+        return build(hint, value)
+    except (TypeError, ValueError, ArithmeticError) as error:
+        raise ValueError(f"Argument {name!r} is invalid: {error}") from error
 
 
-def _build_record(cls: Any, fields: dict[str, tuple[Any, bool]], value: Any) -> Any:
-    if not issubclass(cls, dict) and isinstance(value, cls):
-        return value
-    if issubclass(cls, tuple) and isinstance(value, list | tuple):
-        value = dict(zip(fields, value, strict=False))
-    if not isinstance(value, dict):
-        raise TypeError(f"{cls.__name__} needs a dict with the keys {list(fields)}, not {type(value).__name__}")
-    if missing := [name for name, (_, required) in fields.items() if required and name not in value]:
-        raise ValueError(f"{cls.__name__} lacks {missing}")
-    built = {}
-    for name, field in value.items():
-        try:
-            built[name] = build(fields[name][0], field) if name in fields else field
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{name}: {error}") from error
-    return cls(**built)
+class _Builder:
+    def __init__(self) -> None:
+        # Each option of a union tries the same parts again. In a recursive type that doubles the work with each level.
+        self._tried: dict[tuple[int, int], tuple[Any, Any, str | None]] = {}
 
+    def build(self, hint: Any, value: Any) -> Any:
+        built = self._bare(unwrap(hint), value)
+        for layer in _layers(hint):
+            built = check_limits(layer, built)
+        return built
 
-def _build_collection(origin: type, args: tuple[Any, ...], value: Any) -> Any:
-    if issubclass(origin, collections.abc.Mapping) and isinstance(value, dict) and len(args) == 2:
-        # JSON's keys are always text.
-        read_key = (lambda key: int(key)) if args[0] is int else (lambda key: build(args[0], key))
-        return {read_key(key): build(args[1], each) for key, each in value.items()}
-    if issubclass(origin, collections.abc.Mapping) or not isinstance(value, list | tuple | set | frozenset):
+    def _bare(self, hint: Any, value: Any) -> Any:
+        origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
+        if is_union(hint):
+            return self._any(args, value)
+        if origin is typing.Literal:
+            for arg in args:
+                if value == arg or (isinstance(arg, enum.Enum) and value == arg.value):
+                    return arg
+            raise ValueError(f"{value!r} is not one of {list(args)}")
+        if origin is Any or not isinstance(origin, type):
+            return value
+        if (fields := fields_of(origin)) is not None:
+            return self._record(origin, fields, value)
+        if issubclass(origin, collections.abc.Mapping):
+            return self._mapping(origin, args if len(args) == 2 else (Any, Any), value)
+        if args and issubclass(origin, collections.abc.Iterable):
+            return self._collection(origin, args, value)
+        if getattr(origin, "_is_protocol", False) or type(value) is origin:
+            return value
+        if is_pydantic(origin):
+            return typing.cast(Any, origin).model_validate(value)
         return _build_scalar(origin, value)
-    if origin is tuple and args[-1] is not Ellipsis:
-        if len(value) != len(args):
-            raise ValueError(f"expected {len(args)} items, not {len(value)}")
-        return tuple(map(build, args, value))
-    items = [build(args[0], each) for each in value]
-    return origin(items) if origin in (tuple, set, frozenset) else items
+
+    def _any(self, options: tuple[Any, ...], value: Any) -> Any:
+        if type(value) in options:
+            return value
+        reasons = []
+        for option in options:
+            if (key := (id(option), id(value))) not in self._tried:
+                try:
+                    self._tried[key] = (option, value), self.build(option, value), None
+                except (TypeError, ValueError) as error:
+                    self._tried[key] = (option, value), None, str(error)[: _MAX_REASON // len(options)]
+            _, built, reason = self._tried[key]
+            if reason is None:
+                return built
+            reasons.append(reason)
+        raise ValueError("; or ".join(reasons))
+
+    def _record(self, cls: Any, fields: dict[str, tuple[Any, bool]], value: Any) -> Any:
+        if not issubclass(cls, dict) and isinstance(value, cls):
+            return value
+        if issubclass(cls, tuple) and isinstance(value, list | tuple):
+            if len(value) > len(fields):
+                raise ValueError(f"{cls.__name__} has {len(fields)} items, not {len(value)}")
+            value = dict(zip(fields, value, strict=False))
+        if not isinstance(value, dict):
+            raise TypeError(f"{cls.__name__} needs a dict with the keys {list(fields)}, not {type(value).__name__}")
+        if missing := [name for name, (_, required) in fields.items() if required and name not in value]:
+            raise ValueError(f"{cls.__name__} lacks {missing}")
+        if isinstance(value, LostObject) and value._is_whole and value._kind == cls.__name__:
+            return _restore(
+                cls, {name: self._if_possible(fields.get(name, (Any,))[0], each) for name, each in value.items()}
+            )
+        built = {}
+        for name, field in value.items():
+            try:
+                built[name] = self.build(fields[name][0], field) if name in fields else field
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"{name}: {error}") from error
+        return cls(**built)
+
+    def _if_possible(self, hint: Any, value: Any) -> Any:
+        """Nothing holds a dataclass to its hints, so the host's own may not have fitted them."""
+        try:
+            return self._bare(unwrap(hint), value)
+        except (TypeError, ValueError):
+            return value
+
+    def _mapping(self, origin: type, args: tuple[Any, ...], value: Any) -> Any:
+        if dataclasses.is_dataclass(value):
+            value = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            value = {name: field for name, field in value.items() if not name.startswith("_")}
+        elif is_pydantic(type(value)):
+            value = dict(value)
+        if not isinstance(value, collections.abc.Mapping):
+            raise TypeError(f"expected {origin.__name__}, not {type(value).__name__}")
+        built = {self._key(args[0], key): self.build(args[1], each) for key, each in value.items()}
+        if len(built) < len(value):
+            raise ValueError("two of its keys are the same")
+        return built
+
+    def _key(self, hint: Any, key: Any) -> Any:
+        """JSON's keys are always text."""
+        if (hint is int and isinstance(key, str)) or (hint is str and hasattr(key, "__index__")):
+            return hint(key)
+        return self.build(hint, key)
+
+    def _collection(self, origin: type, args: tuple[Any, ...], value: Any) -> Any:
+        if not isinstance(value := _listed(origin, value), list | tuple | set | frozenset):
+            return _build_scalar(origin, value)
+        if origin is tuple and args[-1] is not Ellipsis:
+            if len(value) != len(args):
+                raise ValueError(f"expected {len(args)} items, not {len(value)}")
+            return tuple(map(self.build, args, value))
+        items = [self.build(args[0], each) for each in value]
+        return origin(items) if origin in (tuple, set, frozenset) else items
+
+
+def _listed(cls: type, value: Any) -> Any:
+    """An array as a list, for a hint that names one of Python's own collections."""
+    return value.tolist() if cls in (tuple, set, frozenset, list) and hasattr(value, "tolist") else value
+
+
+def _restore(cls: Any, fields: dict[str, Any]) -> Any:
+    """The object as it was. Its constructor has run once, and might change the fields if it ran again."""
+    restored = object.__new__(cls)
+    for name, field in fields.items():
+        object.__setattr__(restored, name, field)
+    return restored
 
 
 def _build_scalar(cls: Any, value: Any) -> Any:
+    name = known_name(cls) or ""
+    if name == "decimal.Decimal":
+        return _build_decimal(cls, value)
     if isinstance(value, cls):
         return value
-    name = known_name(cls) or ""
+    if isinstance(value, LostObject) and value._is_whole and value._kind == cls.__name__:
+        return _restore(cls, value)
     if issubclass(cls, enum.Enum):
         is_name = isinstance(value, str) and value in cls.__members__
         return cls[value] if is_name and value not in [each.value for each in cls] else cls(value)
@@ -107,15 +215,25 @@ def _build_scalar(cls: Any, value: Any) -> Any:
     if name.startswith("datetime."):
         text = str(value)
         return cls.fromisoformat(text[:-1] + "+00:00" if text.endswith("Z") else text)
-    if name in ("decimal.Decimal", "uuid.UUID", "pathlib.PurePath"):
-        try:
-            return cls(str(value))
-        except ArithmeticError:
-            raise ValueError(f"{value!r} is not a number") from None
-    if cls in (tuple, set, frozenset, list) and isinstance(value, list | tuple | set | frozenset):
-        return cls(value)
-    if (cls is float and type(value) is int) or (cls is int and type(value) is float and value.is_integer()):
-        return cls(value)
-    if cls in (str, int, float, bool, list, dict, tuple, set, frozenset, type(None)):
+    if name in ("uuid.UUID", "pathlib.PurePath"):
+        return cls(str(value))
+    if cls in (tuple, set, frozenset, list) and isinstance(
+        items := _listed(cls, value), list | tuple | set | frozenset
+    ):
+        return cls(items)
+    if cls is float and type(value) is int:
+        return float(value) if abs(value) <= 2**53 else value
+    if cls is int and type(value) is float and value.is_integer():
+        return int(value)
+    if cls in (str, int, float, bool, list, tuple, set, frozenset, type(None)):
         raise TypeError(f"expected {cls.__name__}, not {type(value).__name__}")
     return value
+
+
+def _build_decimal(cls: Any, value: Any) -> Any:
+    try:
+        if (number := cls(str(value))).is_finite():
+            return number
+    except ArithmeticError:
+        pass
+    raise ValueError(f"{value!r} is not a finite number")

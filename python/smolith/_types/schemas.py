@@ -5,9 +5,12 @@ from __future__ import annotations
 import collections.abc
 import dataclasses
 import enum
+import functools
 import types
 import typing
 from typing import Any
+
+from .limits import add_limits
 
 _SCALARS = {str: "string", bool: "boolean", int: "integer", float: "number", type(None): "null"}
 # By name, so that their modules need not be imported.
@@ -32,10 +35,12 @@ def known_name(hint: Any) -> str | None:
     return next((name for name in names if name in _NAMED), None)
 
 
-def unwrap(hint: Any) -> Any:
-    """The type under aliases, `NewType`, `Annotated`, `Required` and the like."""
+def unwrap(hint: Any, annotated: list[Any] | None = None) -> Any:
+    """The type under aliases, `NewType`, `Required` and the like. Each `Annotated` on the way goes into `annotated`."""
     while True:
         origin = typing.get_origin(hint)
+        if origin is typing.Annotated and annotated is not None:
+            annotated.insert(0, hint)
         if origin is typing.Annotated or getattr(origin, "_name", "") in ("Required", "NotRequired", "ReadOnly"):
             hint = typing.get_args(hint)[0]
         elif type(hint).__name__ == "TypeAliasType":
@@ -56,8 +61,11 @@ def is_pydantic(hint: Any) -> bool:
 
 def fields_of(hint: Any) -> dict[str, tuple[Any, bool]] | None:
     """Each field of a dataclass, TypedDict or NamedTuple, with its hint and whether it is required."""
-    if not isinstance(hint, type):
-        return None
+    return _fields_of_class(hint) if isinstance(hint, type) else None
+
+
+@functools.lru_cache(1024)
+def _fields_of_class(hint: Any) -> dict[str, tuple[Any, bool]] | None:
     if dataclasses.is_dataclass(hint):
         required = {
             field.name: field.default is dataclasses.MISSING and field.default_factory is dataclasses.MISSING
@@ -84,10 +92,14 @@ def fields_of(hint: Any) -> dict[str, tuple[Any, bool]] | None:
 
 def schema_of(hint: Any, within: tuple[Any, ...] = ()) -> dict[str, Any]:
     """The schema of a hint. A class with no JSON form accepts anything, since code may pass the object itself."""
-    schema = _bare_schema(unwrap(hint), within) if hint not in within else {"type": "any"}
-    for note in getattr(hint, "__metadata__", ()):
-        if description := note if isinstance(note, str) else getattr(note, "description", None):
-            schema["description"] = description
+    layers: list[Any] = []
+    bare = unwrap(hint, layers)
+    schema = _bare_schema(bare, within) if bare not in within else {"type": "any"}
+    for layer in layers:
+        add_limits(schema, layer)
+        for note in layer.__metadata__:
+            if description := note if isinstance(note, str) else getattr(note, "description", None):
+                schema["description"] = description
     return schema
 
 
@@ -141,24 +153,35 @@ def _either(schemas: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _pydantic_schema(model: Any) -> dict[str, Any]:
-    """The model's own schema with its definitions written out, since it will sit inside another."""
+    """The model's own schema with its definitions written out, but for those that refer to themselves."""
     try:
         schema = model.model_json_schema()
     except Exception:  # It has a field with no JSON form. pydantic still checks it when the instance is built.
         return {"type": "any", "title": model.__name__}
     definitions = schema.pop("$defs", {})
+    recursive = [name for name in definitions if name in _reached_from(name, definitions)]
 
-    def inline(node: Any, within: tuple[str, ...]) -> Any:
+    def inline(node: Any, is_top: bool = False) -> Any:
         if isinstance(node, list):
-            return [inline(each, within) for each in node]
+            return [inline(each) for each in node]
         if not isinstance(node, dict):
             return node
-        if isinstance(node.get("$ref"), str):
-            name = node["$ref"].rpartition("/")[2]
-            target = {} if name in within else inline(definitions.get(name, {}), (*within, name))
-            return {**target, **{key: value for key, value in node.items() if key != "$ref"}}
+        if isinstance(node.get("$ref"), str) and ((name := node["$ref"].rpartition("/")[2]) not in recursive or is_top):
+            return {**inline(definitions.get(name, {})), **{key: value for key, value in node.items() if key != "$ref"}}
         labels = [key for key in ("title", "discriminator") if isinstance(node.get(key), str)]
         labels += ["discriminator"] if "oneOf" in node else []
-        return {key: inline(value, within) for key, value in node.items() if key not in labels}
+        return {key: inline(value) for key, value in node.items() if key not in labels}
 
-    return {"type": "any", **inline(schema, ())}
+    kept = {"$defs": {name: inline(definitions[name]) for name in recursive}} if recursive else {}
+    return {"type": "any", **inline(schema, True), **kept}
+
+
+def _reached_from(name: str, definitions: dict[str, Any]) -> set[str]:
+    reached: set[str] = set()
+    pending = [name]
+    while pending:
+        text = repr(definitions[pending.pop()])
+        found = {other for other in definitions if repr(f"#/$defs/{other}") in text} - reached
+        reached |= found
+        pending += found
+    return reached

@@ -9,8 +9,10 @@ from collections.abc import Callable
 from typing import Any, overload
 
 from .._bridge import calling
-from .._function_type_hints_utils import description_of, get_json_schema, hints_of
-from .._types.instances import builder_for
+from .._function_type_hints_utils import argument_hints, description_of, get_json_schema
+from .._types.instances import build_argument, needs_building
+from .._types.limits import default_of, is_field, value_of
+from ._prepared_call import is_converted
 from ._tool import Tool
 
 
@@ -23,7 +25,8 @@ def tool(
 ) -> Any:
     """Makes a tool of a function or method, sync or async, from its type hints and its docstring.
 
-    An argument typed as an enum, a date, a dataclass or a pydantic model arrives as an instance of it.
+    An argument typed as an enum, a date, a dataclass or a pydantic model arrives as an instance of it. The limits and
+    defaults of pydantic's `Field`, and the limits of `annotated-types`, hold.
 
     Args:
         tool_function: The function. Leave it out to give options: `@tool(needs_approval=True)`.
@@ -56,15 +59,14 @@ class SimpleTool(Tool):
         self.output_schema = returns if returns.keys() - {"type", "nullable"} else None
         self.is_initialized = True
         self.__doc__ = function.__doc__
-        hints = hints_of(function)
-        self._builders = {name: build for name in self.inputs if (build := builder_for(hints.get(name, Any)))}
+        self._hints = {name: hint for name, hint in argument_hints(function).items() if name in self.inputs}
         self._adopt(function)
 
     def _adopt(self, function: Callable[..., Any]) -> None:
         self._function = function
         signature = inspect.signature(function)
         self._is_method = next(iter(signature.parameters), None) == "self"
-        vars(self)["forward"] = _converting(function, signature, self._builders)
+        vars(self)["forward"] = _converting(function, signature, self._hints)
 
     def __get__(self, instance: object, owner: type | None = None) -> SimpleTool:
         """Binds a tool that decorates a method to its object."""
@@ -76,23 +78,32 @@ class SimpleTool(Tool):
 
 
 def _converting(
-    function: Callable[..., Any], signature: inspect.Signature, builders: dict[str, Callable[[Any], Any]]
+    function: Callable[..., Any], signature: inspect.Signature, hints: dict[str, Any]
 ) -> Callable[..., Any]:
     """`function`, taking every argument by name too, and plain data where it expects an instance."""
     parameters = signature.parameters.values()
     by_position = [each for each in parameters if each.kind is each.POSITIONAL_ONLY]
-    if not builders and not by_position:
+    built = {name for name, hint in hints.items() if needs_building(hint)}
+    defaults = {each.name: default_of(each, hints.get(each.name)) for each in parameters}
+    # Python itself would pass a pydantic `Field` as the value.
+    defaults = {
+        each.name: defaults[each.name]
+        for each in parameters
+        if is_field(each.default) or defaults[each.name] is not each.default
+    }
+    if not built and not by_position and not defaults:
         return function
 
     def convert(args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
         args += tuple(kwargs.pop(each.name) for each in by_position[len(args) :] if each.name in kwargs)
-        bound = signature.bind(*args, **kwargs)
-        for name in builders.keys() & bound.arguments.keys():
-            if bound.arguments[name] is not None:
-                try:
-                    bound.arguments[name] = builders[name](bound.arguments[name])
-                except (TypeError, ValueError) as error:
-                    raise ValueError(f"Argument {name!r} is invalid: {error}") from error
+        bound = signature.bind_partial(*args, **kwargs)
+        for name in built & bound.arguments.keys():
+            if (value := bound.arguments[name]) is not None and not is_converted(hints, name, value):
+                bound.arguments[name] = build_argument(name, hints[name], value)
+        for name in defaults.keys() - bound.arguments.keys():
+            if defaults[name] is inspect.Parameter.empty:
+                raise TypeError(f"missing a required argument: {name!r}")
+            bound.arguments[name] = value_of(defaults[name])
         return bound
 
     def forward(*args: Any, **kwargs: Any) -> Any:

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Collection
 from typing import Any
 
+from .._types.limits import default_of
+
 _NOT_JSON_TYPES = {"any", "image", "audio"}
 _SCHEMA_VALUES = ("items", "additionalProperties")
 _SCHEMA_LISTS = ("anyOf", "oneOf", "allOf", "prefixItems")
@@ -16,12 +18,12 @@ _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 def spec_of(tool: Any) -> dict[str, Any]:
     """The form in which Rust's `ToolSpec` is serialized."""
     inputs = getattr(tool, "inputs", {})
-    parameters = _parameters_of(tool)
+    parameters = parameters_of(tool)
     # Code may pass arguments by position, and then `forward` decides the order.
     order = [name for name in parameters if name in inputs] + [name for name in inputs if name not in parameters]
     schema: dict[str, Any] = {"type": "object", "properties": {}, "required": []}
     for name in order:
-        default = parameters[name].default if name in parameters else inspect.Parameter.empty
+        default = default_of(parameters[name]) if name in parameters else inspect.Parameter.empty
         # The loop reads a null for an optional argument as "not given", which is enough unless None differs.
         none_differs = default is inspect.Parameter.empty or (default is not None and _admits_none(parameters[name]))
         own = strict({**inputs[name], "nullable": none_differs and inputs[name].get("nullable")})
@@ -46,7 +48,7 @@ def _admits_none(parameter: inspect.Parameter) -> bool:
     return any(word in str(parameter.annotation) for word in ("None", "Optional"))
 
 
-def _parameters_of(tool: Any) -> dict[str, inspect.Parameter]:
+def parameters_of(tool: Any) -> dict[str, inspect.Parameter]:
     try:
         return dict(inspect.signature(getattr(tool, "forward", tool)).parameters)
     except (TypeError, ValueError):
@@ -54,16 +56,23 @@ def _parameters_of(tool: Any) -> dict[str, inspect.Parameter]:
 
 
 def strict(schema: Any) -> Any:
-    """Rewrites `nullable` and the types that JSON lacks."""
+    """Rewrites `nullable` and the types that JSON lacks, and moves definitions to the top, where references look."""
+    definitions: dict[str, Any] = {}
+    rewritten = _strict(schema, definitions)
+    return {**rewritten, "$defs": definitions} if definitions else rewritten
+
+
+def _strict(schema: Any, definitions: dict[str, Any]) -> Any:
     if not isinstance(schema, dict):
         return schema
     schema = dict(schema)
     for key in schema.keys() & _SCHEMA_VALUES:
-        schema[key] = strict(schema[key])
+        schema[key] = _strict(schema[key], definitions)
     for key in schema.keys() & _SCHEMA_LISTS:
-        schema[key] = [strict(each) for each in schema[key]]
+        schema[key] = [_strict(each, definitions) for each in schema[key]]
     for key in schema.keys() & _SCHEMA_MAPS:
-        schema[key] = {name: strict(each) for name, each in schema[key].items()}
+        schema[key] = {name: _strict(each, definitions) for name, each in schema[key].items()}
+    definitions.update(schema.pop("$defs", {}))
     kinds = [schema["type"]] if isinstance(schema.get("type"), str) else list(schema.get("type", []))
     if foreign := _NOT_JSON_TYPES.intersection(kinds):
         del schema["type"]
@@ -118,10 +127,10 @@ def by_name(tool: str, names: Collection[str], args: tuple[Any, ...], kwargs: di
 
 def function_spec(name: str, function: Any) -> dict[str, Any]:
     """The spec of a bare function, whose arguments may be anything."""
-    named = {key: each for key, each in _parameters_of(function).items() if each.kind not in _VARIADIC}
+    named = {key: each for key, each in parameters_of(function).items() if each.kind not in _VARIADIC}
     required = [key for key, each in named.items() if each.default is each.empty]
     parameters = {"type": "object", "properties": {key: {} for key in named}, "required": required}
-    if len(named) < len(_parameters_of(function)):
+    if len(named) < len(parameters_of(function)):
         parameters["additionalProperties"] = {}
     return {
         "name": name,

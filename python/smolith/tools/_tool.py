@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from .. import _native
 from .._bridge import calling
+from .._bridge.descriptions import describe
 from .._bridge.values import Values
 from .._imports import load
 from ..agent_types import handle_agent_input_types, handle_agent_output_types
@@ -222,8 +223,10 @@ def _validate_input(subject: str, schema: Any) -> None:
 def validate_tool_arguments(tool: Tool, arguments: Any) -> None:
     """Raises what an agent would tell its model about these arguments: a ValueError that is also a TypeError."""
     named = arguments if isinstance(arguments, dict) else dict(zip(tool.inputs, [arguments], strict=False))
-    if problem := _native.check_arguments(spec_of(tool), Values().dump(named)):
-        raise _ArgumentError(problem)
+    try:
+        _native.Parameters(spec_of(tool)).confirm(describe(named, Values()))
+    except TypeError as error:
+        raise _ArgumentError(str(error)) from None
 
 
 class _ArgumentError(TypeError, ValueError):

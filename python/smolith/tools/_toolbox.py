@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from .. import _native
 from .._bridge import calling
 from .._bridge.values import Values
 from .._types.overrides import is_overridden
 from ..agent_types import handle_agent_output_types
 from . import Tool
 from ._host_files import ModelCall
+from ._prepared_call import PreparedCall, needs_approval, prepare
+from ._spec import spec_under
 
 #: The tool through which code reaches the methods that a host object exposes.
 METHOD_TOOL = "_call_method"
@@ -37,19 +40,51 @@ class Toolbox:
         tool = self.tools.get(name)
         return calling.is_async(getattr(tool, "forward", tool))
 
+    def prepare(self, request: _native.PrepareCall) -> Outcome:
+        """Makes the arguments of a call, describes them, and asks the tool's rule about them if Rust wants that."""
+        tool = self.tools.get(request.name)
+        try:
+            call = prepare(
+                tool,
+                request.arguments,
+                request.parameters,
+                self.values,
+                lambda argument, value: value if argument in request.literal else self.look_up(tool, value),
+                approved=request.literal,
+                fills_defaults=request.fills_defaults,
+            )
+        except Exception as error:
+            return None, self._failure(error)
+        is_judged = request.unconverted is not None
+        is_needed = is_judged and needs_approval(call, lambda: self.values.load_arguments(request.unconverted))
+        return (call, call.description, is_needed), None
+
+    def load(self, name: str, arguments: Any) -> PreparedCall:
+        """The call that was prepared, or one with these arguments."""
+        if type(arguments) is PreparedCall:
+            return arguments
+        tool, given = self.tools.get(name), self.values.load_arguments(arguments)
+        if all(self.look_up(tool, each) is each for each in given.values()):
+            return PreparedCall(tool, given, given)
+        parameters = _native.Parameters(spec_under(name, tool)) if tool is not None else None
+        return prepare(tool, arguments, parameters, self.values, lambda _, each: self.look_up(tool, each))
+
+    def look_up(self, tool: Any, argument: Any) -> Any:
+        """What an argument that the model gave stands for. `tool` is None for a managed agent."""
+        return argument
+
     def call(self, name: str, arguments: Any) -> Outcome:
         """Blocks until the tool has answered, whatever its kind."""
         try:
-            loaded = self.values.load_arguments(arguments)
-            with ModelCall(self.values, loaded) as call:
+            call = self.load(name, arguments)
+            with call, ModelCall(self.values, call.given) as files:
                 if name == METHOD_TOOL:
-                    result = calling.resolve(self.values.objects.call(**loaded))
+                    result = calling.resolve(self.values.objects.call(**call.arguments))
                 elif self.execute is not None:
-                    result = calling.resolve(self.execute(name, loaded))
+                    result = calling.resolve(self.execute(name, call.copy_of_given()))
                 else:
-                    tool = self.tools[name]
-                    result = _typed(calling.resolve(tool(**self.bind(loaded))), tool)
-            call.note_result(result)
+                    result = _typed(calling.resolve(self.tools[name](**call.arguments)), call.tool)
+            files.note_result(result)
             return self.dump(name, result), None
         except Exception as error:
             return None, self._failure(error)
@@ -61,19 +96,15 @@ class Toolbox:
         if self.execute is not None or not is_usual or not self.is_async(name):
             return await calling.off_loop(lambda: self.call(name, arguments))  # type: ignore[no-any-return]
         try:
-            loaded = await calling.convert(self.values.load_arguments, arguments)
-            with ModelCall(self.values, loaded) as call:
+            call = self.load(name, arguments)
+            with call, ModelCall(self.values, call.given) as files:
                 if not getattr(tool, "is_initialized", True):
                     await calling.call(tool._prepare)
-                result = _typed(await calling.call(getattr(tool, "forward", tool), **self.bind(loaded)), tool)
-            call.note_result(result)
+                result = _typed(await calling.call(getattr(tool, "forward", tool), **call.arguments), tool)
+            files.note_result(result)
             return await calling.convert(lambda each: self.dump(name, each), result), None
         except Exception as error:
             return None, self._failure(error)
-
-    def bind(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """What a tool gets for the arguments that the model gave."""
-        return arguments
 
     def _failure(self, error: Exception) -> tuple[str, str]:
         failure = failure_of(error)
@@ -91,13 +122,6 @@ class Toolbox:
         """The object behind the oldest result of this tool that the run's stream has yet to hand out."""
         results = self._results.get(name)
         return results.pop(0) if results else default
-
-    async def needs_approval(self, name: str, arguments: Any) -> bool:
-        """A rule that fails asks the user."""
-        try:
-            return bool(await calling.call(self.tools[name].needs_approval, **self.values.load_arguments(arguments)))
-        except Exception:
-            return True
 
 
 def _typed(result: Any, tool: Any) -> Any:

@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 use smolith::journal::{Replay, RunInfo};
 use smolith::models::{OnProgress, Reply, Request};
-use smolith::{BoxFuture, Decision, Error, EventKind, Journal, Json, Model, Result};
+use smolith::{BoxFuture, Decision, Error, EventKind, Journal, Model, Result};
 use smolith_core::text::one_line;
 
 use super::results::save;
@@ -62,6 +62,12 @@ enum RunsCommand {
         /// Use these JSON arguments, or this code, instead
         #[arg(long, value_name = "INPUT")]
         edit: Option<String>,
+        /// Also approve every later call of this tool in this run
+        #[arg(long, conflicts_with = "edit")]
+        for_run: bool,
+        /// Who decides, for the record [default: your user name]
+        #[arg(long, value_name = "NAME")]
+        by: Option<String>,
     },
     /// Reject what a paused run waits for
     Reject {
@@ -72,6 +78,9 @@ enum RunsCommand {
         /// What to tell the model
         #[arg(long, value_name = "TEXT", default_value = "")]
         reason: String,
+        /// Who decides, for the record [default: your user name]
+        #[arg(long, value_name = "NAME")]
+        by: Option<String>,
     },
     /// Run a record again with no model, and report where it diverges
     Replay {
@@ -112,20 +121,16 @@ pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
                 save(&output_dir.join(file.name()), file.data())?;
             }
         }
-        RunsCommand::Approve { run_id, approval, edit } => {
+        RunsCommand::Approve { run_id, approval, edit, for_run, by } => {
             let decision = |is_code: bool| match edit {
-                None => Ok(Decision::Approve),
+                None => Ok(if for_run { Decision::ApproveForRun } else { Decision::Approve }),
                 Some(code) if is_code => Ok(Decision::Edit(code.into())),
-                Some(text) => serde_json::from_str(&text)
-                    .map(|arguments| Decision::Edit(Json::Object(arguments)))
-                    .map_err(|error| {
-                        Error::config(format!("--edit must be the arguments as a JSON object: {error}"))
-                    }),
+                Some(text) => Decision::edit_from_json(&text),
             };
-            decide(&journal, &run_id, approval, decision).await?;
+            decide(&journal, &run_id, approval, by, decision).await?;
         }
-        RunsCommand::Reject { run_id, approval, reason } => {
-            decide(&journal, &run_id, approval, |_| Ok(Decision::Reject(reason))).await?;
+        RunsCommand::Reject { run_id, approval, reason, by } => {
+            decide(&journal, &run_id, approval, by, |_| Ok(Decision::Reject(reason))).await?;
         }
         RunsCommand::Replay { run_id, rerun, agent } => {
             replay(journal, &run_id, rerun.as_deref(), &agent).await?
@@ -180,14 +185,7 @@ async fn show(journal: &Journal, id: &str, as_json: bool) -> Result<()> {
             _ => {}
         }
     }
-    approvals.iter().try_for_each(|approval| {
-        say(format!(
-            "Waiting for approval {}: {} {}",
-            approval.id,
-            approval.tool.as_deref().unwrap_or("code"),
-            approval.input
-        ))
-    })
+    approvals.iter().try_for_each(|approval| say(console::waiting(approval)))
 }
 
 /// Decides the approval `wanted`, or the only one. `decision` is told whether that is for code.
@@ -195,6 +193,7 @@ async fn decide(
     journal: &Journal,
     id: &str,
     wanted: Option<String>,
+    by: Option<String>,
     decision: impl FnOnce(bool) -> Result<Decision>,
 ) -> Result<()> {
     let open = journal.approvals(id).await?;
@@ -207,7 +206,8 @@ async fn decide(
             false => format!("name one of the approvals that the run {id:?} waits for: {}", ids.join(", ")),
         }));
     };
-    journal.decide(id, &approval.id, decision(approval.tool.is_none())?).await?;
+    let decision = by.into_iter().fold(decision(approval.tool.is_none())?, Decision::by);
+    journal.decide(id, &approval.id, decision).await?;
     console::note(&format!("Decided. To go on: smolith resume {}", shlex::try_quote(id).unwrap_or_default()));
     Ok(())
 }

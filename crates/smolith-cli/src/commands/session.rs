@@ -77,8 +77,7 @@ impl Session {
             }
         })?;
         for approval in outcome.approvals() {
-            let what = approval.tool.as_deref().unwrap_or("code");
-            console::note(&format!("Waiting for approval {}: {what} {}", approval.id, approval.input));
+            console::note(&console::waiting(approval));
         }
         if !outcome.approvals().is_empty() {
             console::note(&format!(

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use console::style;
 use smolith::{Approval, Decision, Error, Result};
+use smolith_core::approval::display::visible;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
 use tokio::sync::Mutex;
 
@@ -36,32 +37,49 @@ async fn ask(prompt: &str) -> Option<String> {
 }
 
 pub async fn ask_approval(approval: Approval) -> Decision {
+    let decision = decide(approval).await;
+    smolith::journal::user_name().into_iter().fold(decision, Decision::by)
+}
+
+async fn decide(approval: Approval) -> Decision {
     let _one_at_a_time = QUESTION.lock().await;
+    if let Some(problem) = &approval.problem {
+        line(&inert(&format!("Asking again, since {problem}.")));
+    }
     // Shown whole, since the trace shortens things and the user must see all that they approve.
-    line(&match (&approval.tool, approval.input.as_str()) {
-        (None, Some(code)) => format!("Run this code?\n{}", highlight::python(&inert(code))),
-        (tool, _) => {
-            inert(&format!("Call {} with {:#}?", tool.as_deref().unwrap_or_default(), approval.input))
-        }
+    line(&match approval.tool {
+        None => format!("Run this code?\n{}", highlight::python(&inert(&approval.text))),
+        Some(_) => format!("Make this call?\n{}", inert(&approval.text)),
     });
     loop {
-        let Some(reply) = ask("[y]es, [n]o, [e]dit or [l]ater: ").await else {
+        let Some(reply) = ask("[y]es, [n]o, [e]dit, [l]ater, or [a]lways in this run: ").await else {
             return Decision::Reject(String::new());
         };
         match reply.trim().to_lowercase().as_str() {
             "y" | "yes" => return Decision::Approve,
+            "a" | "always" => return Decision::ApproveForRun,
             "n" | "no" => return Decision::Reject(ask("Why not? ").await.unwrap_or_default()),
             "l" | "later" => return Decision::Defer,
             "e" | "edit" if approval.tool.is_none() => return Decision::Edit(read_code().await.into()),
             "e" | "edit" => {
-                match serde_json::from_str(&ask("The arguments, as JSON: ").await.unwrap_or_default()) {
-                    Ok(arguments @ serde_json::Value::Object(_)) => return Decision::Edit(arguments),
-                    _ => line("That is not a JSON object."),
+                line(&format!("The arguments are now: {}", visible(&approval.input.to_string())));
+                match Decision::edit_from_json(&ask("All the arguments, as JSON: ").await.unwrap_or_default())
+                {
+                    Ok(edit) => return edit,
+                    Err(error) => super::error(&error),
                 }
             }
             _ => {}
         }
     }
+}
+
+/// A request that waits in the journal.
+pub fn waiting(approval: &Approval) -> String {
+    let again =
+        approval.problem.as_ref().map(|problem| format!(", again since {problem}")).unwrap_or_default();
+    let what = if approval.tool.is_some() { "this call" } else { "this code" };
+    format!("Waiting for approval {} of {what}{again}:\n{}", approval.id, approval.text)
 }
 
 async fn read_code() -> String {

@@ -1,8 +1,8 @@
 //! Colouring Python.
 
 use console::Style;
+use smolith_core::python::is_identifier;
 use smolith_core::reply::string_length;
-use smolith_core::toolbox::is_identifier;
 
 /// `code` with colours, if stderr shows them.
 pub fn python(code: &str) -> String {

@@ -6,7 +6,7 @@ mod trace;
 
 use std::io::{IsTerminal, Write};
 
-pub use ask::{ask_approval, can_ask, read_line};
+pub use ask::{ask_approval, can_ask, read_line, waiting};
 use console::style;
 use smolith::{Error, Result};
 pub use trace::Trace;

@@ -59,8 +59,18 @@ impl Trace {
                     &if *is_error { plain.red() } else { dim },
                 );
             }
-            EventKind::ApprovalDecided { decision: Decision::Reject(reason), .. } => {
-                say("  ", &format!("Rejected: {reason}"), &plain.yellow());
+            EventKind::ApprovalDecided { decision, by, .. } => {
+                let by = by.as_ref().map(|name| format!(" by {name}")).unwrap_or_default();
+                match decision {
+                    Decision::Reject(reason) => {
+                        say("  ", &format!("Rejected{by}: {reason}"), &plain.yellow())
+                    }
+                    Decision::Edit(edit) => say("  ", &format!("Edited{by}: {edit}"), &dim),
+                    Decision::ApproveForRun => {
+                        say("  ", &format!("Approved for the rest of the run{by}."), &dim)
+                    }
+                    _ => say("  ", &format!("Approved{by}."), &dim),
+                }
             }
             EventKind::FileWritten { name, size } => {
                 say("  ", &format!("Wrote {name} ({size} bytes)."), &dim)

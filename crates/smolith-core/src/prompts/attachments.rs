@@ -1,9 +1,9 @@
 //! Showing the model enough of a task's variables and files to use them, and no more.
 
-use super::python::{literal, show, type_name};
 use super::table::{how_to_read, loaded};
 use crate::code::File;
 use crate::message::Media;
+use crate::python::{literal, show, type_name};
 use crate::settings::{Settings, Style};
 use crate::table::{self, is_table};
 use crate::task::Assignment;

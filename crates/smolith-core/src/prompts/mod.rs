@@ -1,19 +1,18 @@
 //! Everything that the loop says to a model.
 
 mod attachments;
-mod python;
 mod request;
 mod table;
 mod templates;
 
 use minijinja::context;
 
-pub use python::{show, signature, stub};
 pub(crate) use request::Prompter;
 pub use templates::listing;
 
 use crate::event::Ending;
 use crate::memory::{Memory, Step, TaskStep, action_line};
+use crate::python::signature;
 use crate::settings::Settings;
 use crate::task::Assignment;
 use crate::tool::{ToolError, ToolSpec};
@@ -102,6 +101,24 @@ pub fn call_changed(tool: &str, before: &Value, outcome: &str) -> String {
          time it was {tool}({}), which {outcome}. If a call is still needed, keep its arguments in variables in \
          one step and make it in the next.",
         crate::text::head(&before.to_string(), 500)
+    )
+}
+
+/// A step that was run again after a pause called `tool` differently, and the call was made as it was the first time.
+pub fn call_kept(tool: &str, before: &Value) -> String {
+    format!(
+        "The last step was paused for an approval and then run again. This time it gave {tool} other arguments, but the \
+         call was made as it was the first time: {tool}({}). Variables that went into it may now differ from that.",
+        crate::text::head(&before.to_string(), 500)
+    )
+}
+
+/// Code used a value that only the second attempt at its step gave to a tool.
+pub fn value_never_sent(value: &str) -> String {
+    format!(
+        "Stopped, because this uses {}, which no tool was given: the step was run again after an approval, and the \
+         earlier call kept its first arguments. Do not repeat that call. Go on with the arguments that it had.",
+        crate::text::head(value, 200)
     )
 }
 

@@ -1,8 +1,8 @@
 //! Telling the model about a table among its files.
 
-use super::python::literal;
 use crate::Json;
 use crate::code::File;
+use crate::python::literal;
 use crate::settings::Settings;
 use crate::table::{Column, Layout, Table};
 use crate::text::head;

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use minijinja::value::{Serde, merge_maps};
 use minijinja::{Value, context};
 
-use super::python::{stub, type_name};
 use crate::Result;
+use crate::python::{stub, type_name};
 use crate::settings::Settings;
 use crate::tool::ToolSpec;
 

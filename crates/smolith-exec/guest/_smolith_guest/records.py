@@ -29,10 +29,12 @@ class Objects:
         self._by_reference[reference] = value
         return reference
 
-    def original(self, reference: str) -> object:
-        if reference not in self._by_reference:
+    def original(self, decoder: Decoder, form: dict[str, Any]) -> object:
+        if form.get("ref") in self._by_reference:
+            return self._by_reference[form["ref"]]
+        if decoder.stand_in is None:
             raise ValueError("it refers to an object that the host does not hold; get the object again")
-        return self._by_reference[reference]
+        return decoder.stand_in(form, decoder.decode(form["v"]))
 
     def call(self, target: object, method: str, args: list[Any], kwargs: dict[str, Any]) -> Any:
         """Runs a method for the guest, if the object's class exposes it."""
@@ -95,7 +97,7 @@ def _describe(kind: str, fields: dict[str, Any], methods: list[str], show: Calla
     return f"{kind}({listed})" + (f" with methods {', '.join(methods)}" if methods else "")
 
 
-def _public_fields(value: object) -> dict[str, Any]:
+def stored_fields(value: object) -> dict[Any, Any]:
     """Stored data only: reading a property would run code that nobody asked for."""
     from .values import is_instance
 
@@ -108,9 +110,13 @@ def _public_fields(value: object) -> dict[str, Any]:
         if "__slots__" in vars(kind):
             slots = (name for name, slot in vars(kind).items() if type(slot).__name__ == "member_descriptor")
             fields.update((name, getattr(value, name)) for name in slots if hasattr(value, name))
+    return fields
+
+
+def _public_fields(value: object) -> dict[str, Any]:
     return {
         name: field
-        for name, field in fields.items()
+        for name, field in stored_fields(value).items()
         if isinstance(name, str) and not name.startswith("_") and not callable(field)
     }
 
@@ -160,7 +166,7 @@ def encode_record(encoder: Encoder, record: Record) -> dict[str, Any]:
 
 def read_record(decoder: Decoder, form: dict[str, Any]) -> object:
     if decoder.objects is not None:
-        return decoder.objects.original(form["ref"])
+        return decoder.objects.original(decoder, form)
     return Record(form["type"], form["ref"], form.get("methods", []), decoder.decode(form["v"]))
 
 
@@ -190,6 +196,6 @@ def named_tuple(kind: str, names: list[str], reference: str | None, items: list[
 
 def read_named_tuple(decoder: Decoder, form: dict[str, Any]) -> object:
     if decoder.objects is None:
-        return named_tuple(form["type"], form["names"], form["ref"], decoder.decode(form["v"]))
+        return named_tuple(form["type"], form["names"], form.get("ref"), decoder.decode(form["v"]))
     # `namedtuple` evaluates source built from the names, so the host makes none.
-    return decoder.objects.original(form["ref"]) if form["ref"] else tuple(decoder.decode(form["v"]))
+    return decoder.objects.original(decoder, form) if form.get("ref") else tuple(decoder.decode(form["v"]))

@@ -50,10 +50,13 @@ def encode(value: object, objects: Objects | None = None) -> tuple[Any, list[Any
     return encoder.encode(value), encoder.buffers
 
 
-def decode(encoded: Any, buffers: Sequence[Any], objects: Objects | None = None) -> Any:
-    """The reverse of `encode`. Anything malformed or forged is a ValueError."""
+def decode(encoded: Any, buffers: Sequence[Any], objects: Objects | None = None, stand_in: Any = None) -> Any:
+    """The reverse of `encode`. Anything malformed or forged is a ValueError.
+
+    `stand_in(form, fields)` replaces an object that `objects` does not have.
+    """
     try:
-        return Decoder(buffers, objects).decode(encoded)
+        return Decoder(buffers, objects, stand_in).decode(encoded)
     except Exception as error:
         raise ValueError(f"the value cannot cross the sandbox: {shorten(str(error))}") from None
 
@@ -182,8 +185,9 @@ class Encoder:
 
 
 class Decoder:
-    def __init__(self, buffers: Sequence[Any], objects: Objects | None) -> None:
+    def __init__(self, buffers: Sequence[Any], objects: Objects | None, stand_in: Any = None) -> None:
         self.buffers = dict(enumerate(buffers))
+        self.stand_in = stand_in
         self.objects = objects
 
     def buffer(self, form: dict[str, Any]) -> Any:

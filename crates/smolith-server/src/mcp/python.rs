@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::json;
 use smolith::{Agent, Conversation, EventKind, Json};
 use smolith_core::code::CodeOutcome;
-use smolith_core::prompts::{show, stub};
+use smolith_core::python::{show, stub};
 use smolith_core::text::head_and_tail;
 use smolith_core::tool::FINAL_ANSWER;
 use tokio::sync::RwLock;

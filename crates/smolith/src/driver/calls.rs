@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::join_all;
-use smolith_core::prompts;
+use smolith_core::call::Prepared;
 use smolith_core::text::head_and_tail;
 use smolith_core::tool::FINAL_ANSWER;
 use tokio::sync::Semaphore;
 
-use super::approve::Verdict;
-use super::ledger::Ledger;
-use super::{Flow, Scope, parent};
+use super::ledger::{Admitted, Ledger};
+use super::{Flow, Scope, parent, prepare};
 use crate::agent::Callable;
-use crate::{Approval, EventKind, Json, ToolError, Value};
+use crate::{EventKind, ToolError, Value};
 
 /// The most of a result that an event carries.
 const SHOWN_BYTES: usize = 10_000;
@@ -24,7 +23,7 @@ type CallResult = Result<Value, ToolError>;
 /// Runs the calls of one reply side by side. One that stops the run lets the others end first.
 pub(super) async fn call_all(scope: &Arc<Scope>, calls: Vec<(String, Value)>) -> Flow<Vec<CallResult>> {
     let step = Calls::new(scope)?;
-    join_all(calls.iter().map(|(tool, arguments)| step.call(tool, arguments.clone())))
+    join_all(calls.iter().map(|(tool, arguments)| step.call(tool, arguments.clone(), false)))
         .await
         .into_iter()
         .collect()
@@ -43,82 +42,66 @@ impl Calls {
         Ok(Self { scope: scope.clone(), ledger: Ledger::new(scope)?, slots })
     }
 
-    pub async fn call(&self, tool: &str, arguments: Value) -> Flow<CallResult> {
-        let scope = &self.scope;
-        let (position, arguments) = match scope.agent.settings.toolbox.check(tool, &arguments) {
-            Ok(checked) => checked,
-            Err(error) => return Ok(Err(error)),
-        };
-        let id =
-            match self.ledger.admit(&scope.agent.settings.toolbox.spec(position).name, &arguments).await? {
-                Ok(id) => id,
-                Err(error) => return Ok(Err(error)),
+    /// Makes a call. If it `is_alone`, no other thread of the code is making one.
+    pub async fn call(&self, tool: &str, arguments: Value, is_alone: bool) -> Flow<CallResult> {
+        match self.ledger.admit(tool, arguments, is_alone).await? {
+            Ok(call) => self.finish(&call).await,
+            Err(error) => Ok(Err(error)),
+        }
+    }
+
+    /// The step is over. A call that the user was asked about does not lapse because the code now went another way.
+    pub async fn close(&self) -> Flow<()> {
+        for call in self.ledger.take_left_out()? {
+            let result = match self.scope.has_asked(&call.id) {
+                true => Some(self.finish(&call).await?),
+                false => None,
             };
+            self.ledger.report_left_out(&call, result)?;
+        }
+        Ok(())
+    }
+
+    async fn finish(&self, call: &Admitted) -> Flow<CallResult> {
+        let (scope, id) = (&self.scope, call.id.clone());
         if let Some(result) = scope.recall(&format!("result/{id}"))? {
             return Ok(result);
         }
-
-        scope.emit(|| EventKind::ToolCalled {
-            id: id.clone(),
-            name: tool.to_owned(),
-            arguments: arguments.to_json(),
-        });
-        let result = match self.approved(&id, position, arguments).await? {
-            Ok(arguments) => self.run(&id, position, arguments).await?,
-            Err(error) => Err(error),
+        let spec = scope.agent.settings.toolbox.spec(call.position);
+        let result = if self.ledger.has_started(&id) && !spec.safe_to_repeat {
+            prepare::announce(scope, call, &call.arguments);
+            Err(ToolError::new(self.ledger.report_unknown(&id, &spec.name, &call.arguments)?))
+        } else {
+            match prepare::approved(scope, call).await? {
+                Ok(prepared) => self.run(&id, call.position, prepared).await?,
+                Err(error) => Err(error),
+            }
         };
         scope.record(format!("result/{id}"), &result);
         scope.emit(|| {
             let output = result.as_ref().map_or_else(ToolError::to_string, Value::to_string);
             let output = head_and_tail(&output, SHOWN_BYTES).into_owned();
-            EventKind::ToolReturned { id, name: tool.to_owned(), output, is_error: result.is_err() }
+            EventKind::ToolReturned { id, name: spec.name.clone(), output, is_error: result.is_err() }
         });
         scope.commit().await?;
         Ok(result)
     }
 
-    /// The arguments with which the call may run, or why it may not.
-    async fn approved(&self, id: &str, position: usize, arguments: Value) -> Flow<CallResult> {
-        let (scope, toolbox) = (&self.scope, &self.scope.agent.settings.toolbox);
-        let name = &toolbox.spec(position).name;
-        let is_needed = scope.has_asked(id)
-            || scope.agent.parts.tools_needing_approval.contains(name)
-            || matches!(&scope.agent.parts.callables[position], Callable::Tool(tool) if tool.needs_approval(&arguments).await);
-        if !is_needed {
-            return Ok(Ok(arguments));
-        }
-        Ok(
-            match scope.approve(Approval::new(id.to_owned(), Some(name.clone()), arguments.to_json())).await?
-            {
-                Verdict::Approved => Ok(arguments),
-                Verdict::Rejected(reason) => Err(ToolError::new(reason).raised_as("PermissionError")),
-                Verdict::Edited(edited) => {
-                    scope.tell_model(prompts::edited(&format!("your call of {name}"), &edited.to_string()));
-                    toolbox.check(name, &with_edits(&arguments, edited)).map(|(_, arguments)| arguments)
-                }
-            },
-        )
-    }
-
-    async fn run(&self, id: &str, position: usize, arguments: Value) -> Flow<CallResult> {
+    async fn run(&self, id: &str, position: usize, call: Prepared) -> Flow<CallResult> {
         let scope = &self.scope;
-        let spec = scope.agent.settings.toolbox.spec(position);
         let _slot = self.slots.acquire().await;
-        if self.ledger.has_started(id) && !spec.safe_to_repeat {
-            self.ledger.report_unknown(id, &spec.name, &arguments);
-            return Ok(Err(ToolError::new(prompts::unknown_outcome(&spec.name, &arguments))));
-        }
         let tool = match &scope.agent.parts.callables[position] {
             Callable::Tool(tool) => tool,
             Callable::Agent(agent) => {
                 self.start(id, position).await?;
-                return parent::delegate(scope, id, agent.as_ref(), &arguments).await;
+                return parent::delegate(scope, id, agent.as_ref(), call).await;
             }
         };
         let _running = scope.running_tools().read().await;
         self.start(id, position).await?;
-        let result = AssertUnwindSafe(async { tool.call(arguments).await }).catch_unwind().await;
-        Ok(result.unwrap_or_else(|_| Err(ToolError::new(format!("the tool {} crashed", spec.name)))))
+        let result = AssertUnwindSafe(async { tool.call_prepared(call).await }).catch_unwind().await;
+        let name = &scope.agent.settings.toolbox.spec(position).name;
+        Ok(result.unwrap_or_else(|_| Err(ToolError::new(format!("the tool {name} crashed")))))
     }
 
     /// Counts the call and writes down that it begins. Only then may it have an effect.
@@ -135,14 +118,4 @@ impl Calls {
         mark.into_iter().for_each(|mark| mark.keep());
         Ok(())
     }
-}
-
-/// The user saw `arguments` as JSON. Those that they left alone stay what they were, data frames and all.
-fn with_edits(arguments: &Value, edited: Json) -> Value {
-    let before = arguments.fields();
-    Value::object(Value::from(edited).fields().into_iter().map(|(name, value)| {
-        let unchanged =
-            before.iter().find(|(old_name, old)| *old_name == name && old.to_json() == value.to_json());
-        unchanged.cloned().unwrap_or((name, value))
-    }))
 }

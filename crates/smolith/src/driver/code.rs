@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use smolith_core::approval::display::with_plain_line_ends;
 use smolith_core::code::{Checkpoint, CodeOutcome, Host, Session, Setup};
 use smolith_core::{prompts, table};
 
-use super::approve::Verdict;
+use super::approve::{Question, Verdict};
 use super::calls::Calls;
 use super::{Driver, Flow, Scope, Stop};
-use crate::{Approval, BoxFuture, Error, ErrorKind, EventKind, Result, ToolError, Value};
+use crate::{BoxFuture, Error, ErrorKind, EventKind, Result, ToolError, Value};
 
 /// A conversation's interpreter, once it has one.
 pub(crate) type Sandbox = Arc<tokio::sync::Mutex<Option<Box<dyn Session>>>>;
@@ -82,7 +83,7 @@ impl Driver {
         }
     }
 
-    pub(super) async fn run_code(&self, thought: String, mut code: String) -> Flow<CodeOutcome> {
+    pub(super) async fn run_code(&self, thought: String, code: String) -> Flow<CodeOutcome> {
         let (scope, key) = (&self.scope, self.key("outcome"));
         if let Some(outcome) = scope.recall(&key)? {
             return Ok(outcome);
@@ -90,22 +91,11 @@ impl Driver {
         if let Some(recorder) = scope.recorder() {
             recorder.expect_work(&format!("the code of step {}", scope.step_id()), true)?;
         }
-        scope.emit(|| EventKind::Code { thought, code: code.clone() });
+        scope.emit(|| EventKind::Code { thought, code: with_plain_line_ends(&code) });
 
-        let id = format!("{}.code", scope.step_id());
-        let verdict = match scope.agent.parts.code_needs_approval || scope.has_asked(&id) {
-            true => scope.approve(Approval::new(id, None, code.as_str().into())).await?,
-            false => Verdict::Approved,
-        };
-        if let Verdict::Edited(edited) = &verdict {
-            code = Value::from(edited.clone()).to_string();
-            scope.tell_model(prompts::edited("your code", &code));
-        }
-        let (outcome, changes) = match verdict {
-            Verdict::Rejected(reason) => {
-                (CodeOutcome { error: Some(reason), ..CodeOutcome::default() }, Checkpoint::new())
-            }
-            Verdict::Approved | Verdict::Edited(_) => self.execute(&code).await?,
+        let (outcome, changes) = match self.approved_code(code).await? {
+            Ok(code) => self.execute(&code).await?,
+            Err(reason) => (CodeOutcome { error: Some(reason), ..CodeOutcome::default() }, Checkpoint::new()),
         };
 
         for file in &outcome.files {
@@ -118,6 +108,28 @@ impl Driver {
         Ok(outcome)
     }
 
+    /// The code that may run, or what the model is told instead.
+    async fn approved_code(&self, code: String) -> Flow<Result<String, String>> {
+        let (scope, id) = (&self.scope, format!("{}.code", self.scope.step_id()));
+        if !scope.has_asked(&id)
+            && (!scope.agent.parts.code_needs_approval || scope.is_approved_for_run(None))
+        {
+            return Ok(Ok(code));
+        }
+        let shown = Value::from(with_plain_line_ends(&code));
+        let mut question = Question::open(scope, &id, None, [&code.into(), &Value::default(), &shown])?;
+        let code = match question.decide().await? {
+            Verdict::Rejected(reason) => return Ok(Err(reason)),
+            Verdict::Approved(None) => question.request.shown.to_string(),
+            Verdict::Approved(Some(edit)) => {
+                let code = Value::from(edit).to_string();
+                scope.tell_model(prompts::edited("your code", &code));
+                code
+            }
+        };
+        question.settle().await.map(|()| Ok(code))
+    }
+
     async fn execute(&self, code: &str) -> Flow<(CodeOutcome, Checkpoint)> {
         let host = StepHost { scope: &self.scope, calls: Calls::new(&self.scope)?, stop: Mutex::default() };
         let mut sandbox = self.sandbox.lock().await;
@@ -128,8 +140,16 @@ impl Driver {
         if let Some(stop) = host.stop.into_inner() {
             return Err(stop);
         }
-        let outcome = outcome?;
-        host.calls.ledger.close()?;
+        let mut outcome = outcome?;
+        host.calls.close().await?;
+        if let Some(problem) = outcome
+            .value
+            .as_ref()
+            .filter(|_| outcome.is_final)
+            .and_then(|answer| host.calls.ledger.misuse(answer))
+        {
+            (outcome.error, outcome.value, outcome.is_final) = (Some(problem), None, false);
+        }
         Ok((outcome, self.checkpoint(&mut sandbox).await?))
     }
 }
@@ -160,7 +180,7 @@ impl Host for StepHost<'_> {
             let stopped = self.stop.lock().clone();
             let stop = match stopped {
                 Some(stop) => stop,
-                None => match self.calls.call(tool, arguments).await {
+                None => match self.calls.call(tool, arguments, !smolith_exec::is_concurrent_call()).await {
                     Ok(result) => return Ok(result),
                     Err(stop) => self.stop.lock().insert(stop).clone(),
                 },

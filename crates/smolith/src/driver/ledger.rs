@@ -16,24 +16,44 @@ use crate::{ToolError, UnknownCall, Value};
 const REORDERING: Duration = Duration::from_secs(2);
 
 /// A call as the model or its code made it.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Intent {
     tool: String,
     arguments: Value,
 }
 
+/// A call that has its place in the step.
+#[derive(Clone)]
+pub(super) struct Admitted {
+    pub id: String,
+    /// The tool's place in the toolbox.
+    pub position: usize,
+    pub arguments: Value,
+    /// The arguments as they came.
+    pub unconverted: Value,
+    /// Why it may run only if the user sees it: see [`Ledger::misuse`].
+    pub misuse: Option<String>,
+}
+
 pub(super) struct Ledger {
     scope: Arc<Scope>,
     step: String,
+    /// Whether the user was asked about a call in an earlier attempt, or about one of a managed agent.
+    has_asked: bool,
     book: Mutex<Book>,
 }
 
+#[derive(Default)]
 struct Book {
     /// The number of the next new call.
     next: usize,
-    /// The calls of earlier attempts that this one has yet to make, with their ids.
-    earlier: Vec<(String, Intent)>,
+    /// The calls of earlier attempts that this one has yet to make.
+    earlier: Vec<Admitted>,
+    /// Those that the agent's tools, as they are now, do not take.
+    unusable: Vec<(String, Intent)>,
     has_refused: bool,
+    /// What this attempt believes that it gave a tool, which got the first attempt's arguments instead.
+    never_sent: Vec<String>,
 }
 
 impl Ledger {
@@ -45,64 +65,144 @@ impl Ledger {
             recorded.into_iter().flatten().filter_map(|(number, call)| Some((number.parse().ok()?, call)));
         let mut earlier: Vec<(usize, Intent)> = numbered.collect();
         earlier.sort_by_key(|(number, _)| *number);
-        let next = earlier.last().map_or(0, |(number, _)| number.saturating_add(1));
-        let earlier = earlier.into_iter().map(|(number, call)| (format!("{step}.{number}"), call)).collect();
-        Ok(Self { scope: scope.clone(), step, book: Mutex::new(Book { next, earlier, has_refused: false }) })
+
+        let mut book = Book::default();
+        for (number, intent) in earlier {
+            let id = format!("{step}.{number}");
+            book.next = number.saturating_add(1);
+            match scope.agent.settings.toolbox.check(&intent.tool, &intent.arguments) {
+                Ok((position, arguments)) => {
+                    book.earlier.push(Admitted {
+                        id,
+                        position,
+                        arguments,
+                        unconverted: intent.arguments,
+                        misuse: None,
+                    });
+                }
+                Err(_) => book.unusable.push((id, intent)),
+            }
+        }
+        let asked = format!("approval/{step}.");
+        let has_asked = scope
+            .recorder()
+            .is_some_and(|recorder| recorder.under(&asked).any(|(id, _)| !id.starts_with("code")));
+        Ok(Self { scope: scope.clone(), step, has_asked, book: book.into() })
     }
 
-    /// Gives the call its id: that of the same call in an earlier attempt at the step, or a new one.
-    pub async fn admit(&self, tool: &str, arguments: &Value) -> Flow<Result<String, ToolError>> {
+    /// Checks the call and gives it its id: that of the same call in an earlier attempt at the step, or a new one.
+    pub async fn admit(
+        &self,
+        tool: &str,
+        unconverted: Value,
+        is_alone: bool,
+    ) -> Flow<Result<Admitted, ToolError>> {
+        let call = match self.scope.agent.settings.toolbox.check(tool, &unconverted) {
+            Ok((position, arguments)) => {
+                Admitted { id: String::new(), position, arguments, unconverted, misuse: None }
+            }
+            Err(error) => return Ok(Err(error)),
+        };
         let start = Instant::now();
-        let (id, before) = loop {
-            match self.try_admit(tool, arguments) {
-                Ok(id) => return Ok(Ok(id)),
-                Err(rival) if self.book.lock().has_refused || start.elapsed() > REORDERING => break rival,
+        let before = loop {
+            match self.try_admit(&call) {
+                Ok(admitted) => return Ok(Ok(admitted)),
+                Err(rival) if is_alone || self.book.lock().has_refused || start.elapsed() > REORDERING => {
+                    break rival;
+                }
                 Err(_) => tokio::time::sleep(REORDERING / 100).await,
             }
         };
-        self.book.lock().has_refused = true;
         if let Some(recorder) = self.scope.recorder() {
-            recorder.expect_arguments(&format!("{id} of {tool}"), &before.arguments, arguments)?;
+            recorder.expect_arguments(
+                &format!("{} of {tool}", before.id),
+                &before.arguments,
+                &call.arguments,
+            )?;
         }
-        let text = prompts::call_changed(tool, &before.arguments, &self.outcome(&id, &before)?);
+        // What the user approved must run, though it was made from the clock, say. With one thread, the calls of both
+        // attempts pair off in order.
+        if self.has_asked && is_alone {
+            let mut book = self.book.lock();
+            book.earlier.retain(|earlier| earlier.id != before.id);
+            book.never_sent.extend(call.arguments.differences_from(&before.arguments));
+            drop(book);
+            let text = prompts::call_kept(tool, &before.arguments);
+            self.scope.warn(&text);
+            self.scope.tell_model(text);
+            return Ok(Ok(*before));
+        }
+        self.book.lock().has_refused = true;
+        let outcome = match self.scope.has_asked(&before.id) && !self.has_started(&before.id) {
+            true => "is made as the user decides, once this step ends".to_owned(),
+            false => self.outcome(&before.id, tool, &before.arguments)?,
+        };
+        let text = prompts::call_changed(tool, &before.arguments, &outcome);
         self.scope.warn(&text);
         Ok(Err(ToolError::new(text)))
     }
 
     /// The error is an earlier call of which this may be a changed form.
-    fn try_admit(&self, tool: &str, arguments: &Value) -> Result<String, (String, Intent)> {
-        let Book { next, earlier, .. } = &mut *self.book.lock();
-        if let Some(at) =
-            earlier.iter().position(|(_, call)| call.tool == tool && call.arguments == *arguments)
+    fn try_admit(&self, call: &Admitted) -> Result<Admitted, Box<Admitted>> {
+        let book = &mut *self.book.lock();
+        let is_same_tool = |earlier: &Admitted| earlier.position == call.position;
+        if let Some(at) = book
+            .earlier
+            .iter()
+            .position(|earlier| is_same_tool(earlier) && earlier.arguments.is_same_as(&call.arguments))
         {
-            return Ok(earlier.remove(at).0);
+            return Ok(Admitted { id: book.earlier.remove(at).id, ..call.clone() });
         }
         // Arguments made from the clock, say, differ each time. Taking this for a new call could repeat an effect.
-        let is_rival = |(id, call): &&(String, Intent)| {
-            call.tool == tool && (self.scope.has_asked(id) || self.may_have_had_effect(id, call))
-        };
-        if let Some(rival) = earlier.iter().find(is_rival) {
-            return Err(rival.clone());
+        if let Some(rival) =
+            book.earlier.iter().find(|earlier| is_same_tool(earlier) && self.matters(earlier))
+        {
+            return Err(rival.clone().into());
         }
-        let number = std::mem::replace(next, next.saturating_add(1));
-        let intent = Intent { tool: tool.to_owned(), arguments: arguments.clone() };
-        self.scope.record(format!("intent/{}/{number}", self.step), &intent);
-        Ok(format!("{}.{number}", self.step))
+        let number = book.next;
+        book.next = number.saturating_add(1);
+        let tool = self.scope.agent.settings.toolbox.spec(call.position).name.clone();
+        self.scope.record(
+            format!("intent/{}/{number}", self.step),
+            &Intent { tool, arguments: call.arguments.clone() },
+        );
+        Ok(Admitted {
+            id: format!("{}.{number}", self.step),
+            misuse: book.misuse(&call.arguments),
+            ..call.clone()
+        })
     }
 
-    /// The step is over. If it took another way this time, the model must still learn what the first one did.
-    pub fn close(&self) -> Flow<()> {
-        let earlier = std::mem::take(&mut self.book.lock().earlier);
-        for (id, call) in earlier.iter().filter(|(id, call)| self.may_have_had_effect(id, call)) {
-            if let Some(recorder) = self.scope.recorder() {
-                recorder.expect_no_call(&format!("{id} of {}", call.tool))?;
-            }
-            self.scope.tell_model(prompts::call_skipped(
-                &call.tool,
-                &call.arguments,
-                &self.outcome(id, call)?,
-            ));
+    /// Why `value` must not be passed on, if it holds something that the code wrongly believes a tool was given.
+    pub fn misuse(&self, value: &Value) -> Option<String> {
+        self.book.lock().misuse(value)
+    }
+
+    /// The calls that matter and that only an earlier attempt made. Report each.
+    pub fn take_left_out(&self) -> Flow<Vec<Admitted>> {
+        let mut earlier = std::mem::take(&mut self.book.lock().earlier);
+        let unusable = std::mem::take(&mut self.book.lock().unusable);
+        for (id, Intent { tool, arguments }) in
+            unusable.iter().filter(|(id, _)| self.has_started(id) || self.scope.has_asked(id))
+        {
+            self.expect_no_call(id, tool)?;
+            let text = prompts::call_skipped(tool, arguments, &self.outcome(id, tool, arguments)?);
+            self.scope.warn(&text);
+            self.scope.tell_model(text);
         }
+        earlier.retain(|call| self.matters(call));
+        earlier.iter().try_for_each(|call| self.expect_no_call(&call.id, self.tool_of(call)))?;
+        Ok(earlier)
+    }
+
+    /// Tells the model what the first attempt did, or the `result` that the call has had since.
+    pub fn report_left_out(&self, call: &Admitted, result: Option<Result<Value, ToolError>>) -> Flow<()> {
+        let tool = self.tool_of(call);
+        let outcome = match result {
+            Some(result) => outcome_of(&result),
+            None => self.outcome(&call.id, tool, &call.arguments)?,
+        };
+        self.scope.tell_model(prompts::call_skipped(tool, &call.arguments, &outcome));
         Ok(())
     }
 
@@ -110,38 +210,62 @@ impl Ledger {
         self.scope.has_recorded(&format!("started/{id}"))
     }
 
-    fn may_have_had_effect(&self, id: &str, call: &Intent) -> bool {
+    fn tool_of(&self, call: &Admitted) -> &str {
+        &self.scope.agent.settings.toolbox.spec(call.position).name
+    }
+
+    fn expect_no_call(&self, id: &str, tool: &str) -> crate::Result<()> {
+        self.scope.recorder().map_or(Ok(()), |recorder| recorder.expect_no_call(&format!("{id} of {tool}")))
+    }
+
+    /// Whether the user was asked about an earlier call, or it may have had an effect.
+    fn matters(&self, call: &Admitted) -> bool {
         let agent = &self.scope.agent;
-        let is_harmless = |at| {
-            agent.settings.toolbox.spec(at).safe_to_repeat
-                && matches!(agent.parts.callables[at], Callable::Tool(_))
-        };
-        self.has_started(id) && !agent.settings.toolbox.position(&call.tool).is_some_and(is_harmless)
+        let is_harmless = agent.settings.toolbox.spec(call.position).safe_to_repeat
+            && matches!(agent.parts.callables[call.position], Callable::Tool(_));
+        self.scope.has_asked(&call.id) || (self.has_started(&call.id) && !is_harmless)
     }
 
     /// What became of an earlier call, to follow "which".
-    fn outcome(&self, id: &str, call: &Intent) -> Flow<String> {
-        Ok(match self.scope.recall::<Result<Value, ToolError>>(&format!("result/{id}"))? {
-            Some(Ok(value)) => format!("returned {}", head(&value.to_string(), 1_000)),
-            Some(Err(error)) => format!("failed: {error}"),
+    fn outcome(&self, id: &str, tool: &str, arguments: &Value) -> Flow<String> {
+        Ok(match self.scope.recall(&format!("result/{id}"))? {
+            Some(result) => outcome_of(&result),
             None if self.has_started(id) => {
-                self.report_unknown(id, &call.tool, &call.arguments);
+                self.report_unknown(id, tool, arguments)?;
                 "has an unknown outcome".to_owned()
             }
             None => "did not run".to_owned(),
         })
     }
 
-    /// Tells the user and the model of a call that a crash interrupted.
-    pub fn report_unknown(&self, id: &str, tool: &str, arguments: &Value) {
-        let (scope, key, text) =
-            (&self.scope, format!("unknown/{id}"), prompts::unknown_outcome(tool, arguments));
+    /// Tells the user and the model of a call that a crash interrupted, and returns what they are told.
+    pub fn report_unknown(&self, id: &str, tool: &str, arguments: &Value) -> Flow<String> {
+        let (scope, key) = (&self.scope, format!("unknown/{id}"));
+        let arguments = scope.recall(&format!("edited/{id}"))?.unwrap_or_else(|| arguments.clone());
+        let text = prompts::unknown_outcome(tool, &arguments);
         if !scope.has_recorded(&key) && scope.results().reported.insert(id.to_owned()) {
             let call = UnknownCall { tool: tool.to_owned(), arguments: arguments.to_json() };
             scope.warn(&text);
-            scope.tell_model(text);
+            scope.tell_model(text.clone());
             scope.record(key, &call);
             scope.results().unknown_calls.push(call);
         }
+        Ok(text)
+    }
+}
+
+impl Book {
+    fn misuse(&self, value: &Value) -> Option<String> {
+        let text = self.never_sent.first().map(|_| value.to_string())?;
+        let used =
+            self.never_sent.iter().find(|never_sent| !never_sent.is_empty() && text.contains(*never_sent));
+        used.map(|used| prompts::value_never_sent(used))
+    }
+}
+
+fn outcome_of(result: &Result<Value, ToolError>) -> String {
+    match result {
+        Ok(value) => format!("returned {}", head(&value.to_string(), 1_000)),
+        Err(error) => format!("failed: {error}"),
     }
 }

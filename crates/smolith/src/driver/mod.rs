@@ -10,6 +10,7 @@ mod hooks;
 mod ledger;
 mod model;
 mod parent;
+mod prepare;
 mod review;
 mod scope;
 mod turn;
@@ -17,6 +18,7 @@ mod turn;
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
+pub(crate) use approve::ApprovedForRun;
 pub(crate) use code::Sandbox;
 pub use hooks::{Hooks, Stepper};
 pub use parent::Parent;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
+use smolith_core::call::Prepared;
 use smolith_core::task::Assignment;
 use tokio_util::sync::CancellationToken;
 
@@ -24,12 +25,12 @@ struct Call {
     stop: Mutex<Option<Stop>>,
 }
 
-/// Has `agent` solve the task in `arguments`, as the call `id` of `scope`.
+/// Has `agent` solve the task of `call`, which is the call `id` of `scope`.
 pub(super) async fn delegate(
     scope: &Arc<Scope>,
     id: &str,
     agent: &dyn Delegate,
-    arguments: &Value,
+    call: Prepared,
 ) -> Flow<Result<Value, ToolError>> {
     let (scope, abandoned) = (scope.clone(), CancellationToken::new());
     // A Python agent runs on a thread of its own, which dropping this future would not stop.
@@ -37,11 +38,7 @@ pub(super) async fn delegate(
     let parent =
         Parent(Arc::new(Call { scope, id: id.into(), turns: 0.into(), abandoned, stop: Mutex::default() }));
 
-    let fields = arguments.fields();
-    let field = |name| fields.iter().find(|(found, _)| found == name).map(|(_, value)| value);
-    let task = field("task").map(Value::to_string).unwrap_or_default();
-    let variables = field("additional_args").map(Value::fields).unwrap_or_default();
-    let report = agent.solve(task, variables, parent.clone()).await;
+    let report = agent.solve(call, parent.clone()).await;
     let stop = parent.0.stop.lock().take();
     stop.map_or(Ok(report), Err)
 }

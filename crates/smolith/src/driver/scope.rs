@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use smolith_core::task::Assignment;
 
-use super::{Flow, Parent, Stop, now};
+use super::{ApprovedForRun, Flow, Parent, Stop, now};
 use crate::journal::Recorder;
 use crate::{Agent, Approval, Event, EventKind, File, Result, Spent, UnknownCall, Usage};
 
@@ -36,6 +36,7 @@ pub(crate) struct Scope {
 struct Shared {
     turn: u32,
     recorder: Option<Recorder>,
+    approved_for_run: ApprovedForRun,
     results: Mutex<Results>,
     /// Each running tool holds it for reading, so that a pause can wait for them all.
     running_tools: tokio::sync::RwLock<()>,
@@ -59,10 +60,17 @@ impl Scope {
         parent: Option<Parent>,
         recorder: Option<Recorder>,
         turn: u32,
+        approved_for_run: ApprovedForRun,
     ) -> Self {
         let shared = parent.as_ref().map(|parent| parent.scope().shared.clone()).unwrap_or_else(|| {
             let turn = recorder.as_ref().map_or(turn, Recorder::turn);
-            Arc::new(Shared { turn, recorder, results: Mutex::default(), running_tools: Default::default() })
+            Arc::new(Shared {
+                turn,
+                recorder,
+                approved_for_run,
+                results: Mutex::default(),
+                running_tools: Default::default(),
+            })
         });
         Self {
             agent: agent.clone(),
@@ -103,6 +111,10 @@ impl Scope {
 
     pub(super) fn results(&self) -> MutexGuard<'_, Results> {
         self.shared.results.lock()
+    }
+
+    pub(super) fn approved_for_run(&self) -> &ApprovedForRun {
+        &self.shared.approved_for_run
     }
 
     pub(super) fn running_tools(&self) -> &tokio::sync::RwLock<()> {
@@ -176,6 +188,11 @@ impl Scope {
         if let Some(recorder) = self.recorder() {
             recorder.note(&key, value);
         }
+    }
+
+    /// Has the next [`commit`](Self::commit) remove an entry.
+    pub(super) fn forget(&self, key: &str) {
+        self.recorder().inspect(|recorder| recorder.forget(key));
     }
 
     /// Writes all that was recorded so far, at once.

@@ -1,5 +1,6 @@
 //! The durable record of runs. `docs/journal.md` describes the format.
 
+mod decide;
 mod location;
 #[cfg(feature = "postgres")]
 mod postgres;
@@ -8,6 +9,7 @@ mod process;
 mod queue;
 mod recorder;
 mod replay;
+mod request;
 mod run_info;
 #[cfg(feature = "journal")]
 mod sqlite;
@@ -21,14 +23,16 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
+pub use decide::user_name;
 pub use location::default_location;
 pub(crate) use recorder::Recorder;
 pub use replay::Replay;
+pub(crate) use request::Request;
 pub use run_info::{RunInfo, Status};
 use serde::de::DeserializeOwned;
 use store::{Claim, Store};
 
-use crate::{Approval, Decision, Error, ErrorKind, Event, EventKind, File, Result, UnknownCall, Value};
+use crate::{Error, ErrorKind, Event, File, Result, UnknownCall, Value};
 
 const MAX_ID_BYTES: usize = 100;
 /// Long enough to outlast a process that only looks at a claim, or is just dying.
@@ -97,50 +101,6 @@ impl Journal {
     pub async fn unknown_calls(&self, id: &str) -> Result<Vec<UnknownCall>> {
         let found = self.store.entries(id, &format!("turn/{}/unknown/", self.run(id).await?.turns)).await?;
         found.iter().map(|(_, call)| decode(call)).collect()
-    }
-
-    /// The approvals that the run waits for.
-    pub async fn approvals(&self, id: &str) -> Result<Vec<Approval>> {
-        let RunInfo { turns: turn, status, .. } = self.run(id).await?;
-        if status.has_answer() || self.entry::<bool>(id, queue::CANCELLED).await?.is_some() {
-            return Ok(Vec::new());
-        }
-        let decided = self.store.entries(id, &format!("turn/{turn}/decision/")).await?;
-        let asked = self.store.entries(id, &format!("turn/{turn}/approval/")).await?;
-        let open = asked.iter().filter(|(asked, _)| decided.iter().all(|(decided, _)| decided != asked));
-        open.map(|(_, approval)| decode(approval)).collect()
-    }
-
-    /// Decides one of a paused run's [`approvals`](Self::approvals). Resume the run to act on it.
-    pub async fn decide(&self, id: &str, approval: &str, decision: Decision) -> Result<()> {
-        let recorder = Recorder::open(self, id).await?;
-        let result = async {
-            let open = self.approvals(id).await?;
-            let Some(asked) = open.iter().find(|open| open.id == approval) else {
-                let open: Vec<_> = open.iter().map(|open| open.id.as_str()).collect();
-                return Err(Error::config(format!(
-                    "the run {id:?} does not wait for {approval:?}. It waits for {open:?}"
-                )));
-            };
-            match (&decision, &asked.tool) {
-                (Decision::Defer, _) => return Ok(()),
-                (Decision::Edit(input), Some(_)) if !input.is_object() => {
-                    return Err(Error::config(
-                        "edited arguments must be a JSON object, with every argument in it",
-                    ));
-                }
-                (Decision::Edit(input), None) if !input.is_string() => {
-                    return Err(Error::config("edited code must be a string"));
-                }
-                _ => recorder.note(&format!("decision/{approval}"), &decision),
-            }
-            let decided = EventKind::ApprovalDecided { id: approval.to_owned(), decision };
-            recorder.note_event(&Event::new(crate::driver::now(), recorder.turn(), 0, decided));
-            recorder.commit(recorder.spent()).await
-        };
-        let result = result.await;
-        recorder.release().await;
-        result
     }
 
     /// Removes a run for good.

@@ -54,7 +54,8 @@ impl Recorder {
         self.under("file/").map(|(name, data)| File::shared(name.to_owned(), data.clone())).collect()
     }
 
-    fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Bytes)> {
+    /// The entries whose keys start with `prefix`, without it, unread.
+    pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Bytes)> {
         self.recorded
             .range(prefix.to_owned()..)
             .map_while(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
@@ -83,6 +84,10 @@ impl Recorder {
 impl Recorder {
     pub fn note(&self, key: &str, value: &impl Serialize) {
         self.put(self.full_key(key), Some(encode(value)));
+    }
+
+    pub fn forget(&self, key: &str) {
+        self.put(self.full_key(key), None);
     }
 
     pub fn note_file(&self, file: &File) {
@@ -176,7 +181,7 @@ impl Mark<'_> {
 impl Drop for Mark<'_> {
     fn drop(&mut self) {
         if let Some(key) = &self.key {
-            self.recorder.put(self.recorder.full_key(key), None);
+            self.recorder.forget(key);
         }
     }
 }

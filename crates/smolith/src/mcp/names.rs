@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
+use smolith_core::python::is_identifier;
 use smolith_core::tool::FINAL_ANSWER;
-use smolith_core::toolbox::is_identifier;
 
 /// Functions that the agent's code cannot do without.
 pub(super) const RESERVED_TOOLS: &[&str] = &[FINAL_ANSWER, "print"];

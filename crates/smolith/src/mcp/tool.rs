@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde_json::{Map, json};
+use smolith_core::call::{Call, Prepared};
 
 use super::connection::Connection;
 use super::names;
@@ -91,5 +92,9 @@ impl Tool for McpTool {
             let result = self.connection.call(&self.remote_name, self.remote_arguments(&arguments)).await?;
             self.reading.read(result)
         })
+    }
+
+    fn prepare(&self, call: Call) -> BoxFuture<'_, Result<Prepared, ToolError>> {
+        Box::pin(std::future::ready(call.parameters.confirm_as_json(&call.arguments).map(Prepared::from)))
     }
 }

@@ -1,11 +1,24 @@
 //! Writing tools, types and values the way Python does.
 
 use crate::tool::ToolSpec;
-use crate::toolbox::is_required;
 use crate::{Json, Value};
 
 /// Schemas may refer to themselves, so types are spelled out only this deep.
 const MAX_DEPTH: usize = 4;
+const KEYWORDS: &str = "False None True and as assert async await break class continue def del elif else except \
+    finally for from global if import in is lambda nonlocal not or pass raise return try while with yield";
+
+/// Whether `name` can name a function or a variable in Python.
+pub fn is_identifier(name: &str) -> bool {
+    name.starts_with(|c: char| c.is_alphabetic() || c == '_')
+        && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+        && !KEYWORDS.split(' ').any(|keyword| keyword == name)
+}
+
+/// Whether the object that `schema` describes must have `field`.
+pub fn is_required(schema: &Json, field: &str) -> bool {
+    schema["required"].as_array().is_some_and(|required| required.iter().any(|name| name == field))
+}
 
 /// `name(argument: type, …)`
 pub fn signature(spec: &ToolSpec) -> String {
@@ -72,7 +85,8 @@ fn nested_type_name(schema: &Json, root: &Json, depth: usize) -> String {
         }
         "array" => "list".to_owned(),
         "object" if depth < MAX_DEPTH && properties(schema).next().is_some() => {
-            let fields = properties(schema).map(|(name, field)| format!("{name:?}: {}", inner(field)));
+            let fields = properties(schema)
+                .map(|(name, field)| format!("{}: {}", Json::from(name.as_str()), inner(field)));
             format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
         }
         "object" => "dict".to_owned(),
@@ -98,7 +112,7 @@ pub fn show(value: &Value) -> String {
 }
 
 /// JSON as a Python literal.
-pub(super) fn literal(json: &Json) -> String {
+pub(crate) fn literal(json: &Json) -> String {
     match json {
         Json::Null => "None".to_owned(),
         Json::Bool(true) => "True".to_owned(),

@@ -11,6 +11,12 @@
 //! | `mime` | The buffer is an image, a sound or a video of this type |
 //!
 //! A dict with a key that is not text, or is `"$"`, is `{"$": "dict", "v": [[key, value], …]}`.
+//!
+//! A guest can write anything under these keys. Before a call is judged, shown or made, [`Value::decode`] writes them anew.
+
+mod compare;
+mod decode;
+mod parse;
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,10 +27,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+pub use self::decode::Writer;
+pub(crate) use self::decode::{UNCHECKED, integer_of_digits};
 use crate::Json;
 use crate::message::Media;
 
-const TAG: &str = "$";
+pub(crate) const TAG: &str = "$";
 
 /// An argument, result, variable or answer: JSON, or a Python value that JSON cannot hold. Cheap to clone.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -59,6 +67,7 @@ impl Value {
     }
 
     /// The nearest plain JSON: a tuple becomes a list, a date its ISO text, a data frame its description.
+    /// A whole number beyond 64 bits becomes its digits, as text. A dict whose keys collide as text becomes its pairs.
     pub fn to_json(&self) -> Json {
         plain(&self.encoded)
     }
@@ -76,6 +85,11 @@ impl Value {
     /// Whether JSON holds the value without loss.
     pub fn is_plain(&self) -> bool {
         is_plain(&self.encoded)
+    }
+
+    /// Whether [`to_json`](Self::to_json) has the data of a [decoded](Self::decode) value, and not a mere description.
+    pub(crate) fn has_json_form(&self) -> bool {
+        has_json_form(&self.encoded)
     }
 
     /// The fields, if the value is an object.
@@ -170,13 +184,30 @@ fn is_plain(encoded: &Json) -> bool {
     }
 }
 
-fn plain(encoded: &Json) -> Json {
+fn has_json_form(encoded: &Json) -> bool {
+    match encoded {
+        Json::Array(items) => items.iter().all(has_json_form),
+        Json::Object(object) => match object.get(TAG).and_then(Json::as_str) {
+            None => object.values().all(has_json_form),
+            Some("float") => false,
+            Some(tag) => tag == "int" || object.get("v").is_some_and(has_json_form),
+        },
+        _ => true,
+    }
+}
+
+pub(crate) fn plain(encoded: &Json) -> Json {
     match encoded {
         Json::Array(items) => items.iter().map(plain).collect(),
         Json::Object(object) => match (object.get(TAG), object.get("v")) {
             (None, _) => object.iter().map(|(name, field)| (name.clone(), plain(field))).collect(),
             (Some(tag), Some(Json::Array(pairs))) if tag == "dict" => {
-                pairs.iter().map(|pair| (text_of(plain(&pair[0])), plain(&pair[1]))).collect()
+                let pairs: Vec<_> = pairs.iter().map(|pair| [plain(&pair[0]), plain(&pair[1])]).collect();
+                let names: Vec<_> = pairs.iter().map(|[key, _]| text_of(key.clone())).collect();
+                match names.iter().collect::<std::collections::HashSet<_>>().len() == names.len() {
+                    true => names.into_iter().zip(pairs).map(|(name, [_, item])| (name, item)).collect(),
+                    false => pairs.into_iter().collect(),
+                }
             }
             (Some(_), stand_in) => stand_in.or(object.get("text")).map_or(Json::Null, plain),
         },
@@ -184,7 +215,7 @@ fn plain(encoded: &Json) -> Json {
     }
 }
 
-fn text_of(json: Json) -> String {
+pub(crate) fn text_of(json: Json) -> String {
     match json {
         Json::String(text) => text,
         other => other.to_string(),

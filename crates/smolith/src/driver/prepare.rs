@@ -1,0 +1,103 @@
+//! Settling what a call runs with: the arguments that its tool prepared, and that the user approved if they must.
+
+use smolith_core::call::{Call, Prepared};
+use smolith_core::prompts;
+use smolith_core::value::Writer;
+
+use super::approve::{Question, Verdict};
+use super::ledger::Admitted;
+use super::{Flow, Scope};
+use crate::agent::Callable;
+use crate::journal::Request;
+use crate::{Decision, EventKind, Json, ToolError, Value};
+
+const CHANGED: &str = "the arguments have changed since they were shown";
+
+/// The call as it may run, or why it may not.
+pub(super) async fn approved(scope: &Scope, call: &Admitted) -> Flow<Result<Prepared, ToolError>> {
+    let spec = scope.agent.settings.toolbox.spec(call.position);
+    let has_asked = scope.has_asked(&call.id);
+    let is_listed = scope.agent.parts.tools_needing_approval.contains(&spec.name);
+    let unconverted = (!has_asked && !is_listed).then(|| call.unconverted.clone());
+    let prepared = prepare(scope, call.position, call.arguments.clone(), Vec::new(), unconverted).await;
+
+    let shown = prepared.as_ref().map_or(&call.arguments, |prepared| &prepared.arguments);
+    let must_ask = has_asked
+        || (prepared.as_ref().is_ok_and(|prepared| is_listed || prepared.needs_approval)
+            && !scope.is_approved_for_run(Some(&spec.name)));
+    if !must_ask {
+        announce(scope, call, shown);
+        return Ok(call.misuse.clone().map_or(prepared, |problem| Err(ToolError::new(problem))));
+    }
+    let unconverted = call.unconverted.decode(Writer::Guest).unwrap_or_default();
+    let mut question = Question::open(scope, &call.id, Some(spec), [&unconverted, &call.arguments, shown])?;
+    announce(scope, call, &question.request.shown);
+    if let Some(recorder) = scope.recorder().filter(|_| !question.request.given.is_same_as(&call.arguments)) {
+        recorder.expect_arguments(&call.id, &question.request.given, &call.arguments)?;
+    }
+    loop {
+        let edit = match question.decide().await? {
+            Verdict::Approved(edit) => edit,
+            Verdict::Rejected(reason) => return Ok(Err(ToolError::new(reason).raised_as("PermissionError"))),
+        };
+        match (prepare_again(scope, call.position, &question.request, edit.as_ref()).await, edit) {
+            (Ok(prepared), edit) if question.request.covers(&prepared.arguments, edit.as_ref()) => {
+                if edit.is_some() {
+                    let what = format!("your call of {}", spec.name);
+                    scope.tell_model(prompts::edited(&what, &prepared.arguments.to_json().to_string()));
+                    scope.record(format!("edited/{}", call.id), &prepared.arguments);
+                }
+                return question.settle().await.map(|()| Ok(prepared));
+            }
+            (Ok(changed), _) => question.ask_about(changed.arguments, CHANGED)?,
+            (Err(error), Some(edit)) => question.refuse_edit(&Decision::Edit(edit), error.message()),
+            (Err(error), None) => return question.settle().await.map(|()| Err(error)),
+        }
+    }
+}
+
+pub(super) fn announce(scope: &Scope, call: &Admitted, arguments: &Value) {
+    scope.emit(|| EventKind::ToolCalled {
+        id: call.id.clone(),
+        name: scope.agent.settings.toolbox.spec(call.position).name.clone(),
+        arguments: arguments.to_json(),
+    });
+}
+
+/// While the user thought, an object may have changed, or the process may have. So the arguments are made again, in a
+/// way that gives what was approved if any does.
+async fn prepare_again(
+    scope: &Scope,
+    position: usize,
+    request: &Request,
+    edit: Option<&Json>,
+) -> Result<Prepared, ToolError> {
+    let parameters = scope.agent.settings.toolbox.parameters(position);
+    let mut best = None;
+    for source in request.sources(edit) {
+        let prepared = async {
+            prepare(scope, position, parameters.accept(&source.arguments)?, source.literal, None).await
+        };
+        match prepared.await {
+            Ok(prepared) if request.covers(&prepared.arguments, edit) => return Ok(prepared),
+            other if !matches!(best, Some(Ok(_))) => best = Some(other),
+            _ => {}
+        }
+    }
+    best.unwrap_or_else(|| Err(parameters.wrong(CHANGED)))
+}
+
+async fn prepare(
+    scope: &Scope,
+    position: usize,
+    arguments: Value,
+    literal: Vec<String>,
+    unconverted: Option<Value>,
+) -> Result<Prepared, ToolError> {
+    let parameters = scope.agent.settings.toolbox.parameters(position).clone();
+    let call = Call { parameters, arguments, literal, unconverted };
+    match &scope.agent.parts.callables[position] {
+        Callable::Tool(tool) => tool.prepare(call).await,
+        Callable::Agent(agent) => agent.prepare(call).await,
+    }
+}
