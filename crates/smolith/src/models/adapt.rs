@@ -176,7 +176,7 @@ pub(super) fn wire_name(name: &str) -> Cow<'_, str> {
 }
 
 /// FNV-1a, which unlike the standard hasher is the same in every build, as a resumed run needs.
-pub(super) fn hash(value: impl ToString) -> u64 {
+pub(crate) fn hash(value: impl ToString) -> u64 {
     let step = |hash: u64, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3);
     value.to_string().bytes().fold(0xcbf2_9ce4_8422_2325, step)
 }

@@ -7,6 +7,7 @@ mod api;
 mod ask;
 #[cfg(feature = "bedrock")]
 mod aws;
+mod broken_text;
 mod builder;
 mod connections;
 mod dialect;
@@ -22,6 +23,7 @@ mod quirks;
 mod reply_text;
 mod transport;
 
+pub(crate) use adapt::hash;
 pub use api::ApiModel;
 pub use builder::ApiModelBuilder;
 pub use fallback::Fallback;

@@ -7,8 +7,10 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, TryStreamExt};
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
+use smolith_core::text::quoted;
 use tokio::time::{Instant, timeout};
 
+use super::broken_text::{self, Surrogates};
 use super::dialect::Dialect;
 use super::draft::Draft;
 use super::fault::Fault;
@@ -49,7 +51,7 @@ impl Exchange<'_> {
         if !status.is_success() {
             return Err(Fault::from_response(status, &headers, &body));
         }
-        let reply = parse(&body)?;
+        let reply = parse(&Surrogates::default().mend(&String::from_utf8_lossy(&body)))?;
         self.dialect.read_reply(&reply, &mut self.draft)
     }
 
@@ -120,22 +122,22 @@ async fn whole_body(response: Response) -> Result<Vec<u8>, Fault> {
 }
 
 fn server_sent_events(response: Response) -> impl Stream<Item = Result<Option<Json>, Fault>> {
-    sse_stream::SseByteStream::new(chunks(response)).map(|event| {
+    let (mut decode, mut surrogates) = (broken_text::lossy_decoder(), Surrogates::of_stream());
+    sse_stream::SseByteStream::new(chunks(response).map_ok(move |chunk| decode(&chunk))).map(move |event| {
         let event = event.map_err(broke_off)?;
         match (event.event.as_deref(), event.data.as_deref().unwrap_or_default().trim()) {
             (_, "[DONE]") => Ok(None),
             (Some("error"), data) => Err(Fault::from_text(data)),
             (Some("ping"), _) | (_, "") => Ok(Some(Json::Null)),
-            (_, data) => parse(data.as_bytes()).map(Some),
+            (_, data) => parse(&surrogates.mend(data)).map(Some),
         }
     })
 }
 
 /// Parses a reply or an event, either of which may be an error in spite of the status 200.
-fn parse(body: &[u8]) -> Result<Json, Fault> {
-    let text = String::from_utf8_lossy(body);
-    let json: Json = serde_json::from_str(&text)
-        .map_err(|_| Fault::passing(format!("the reply is not JSON: {:?}", text.trim())))?;
+fn parse(text: &str) -> Result<Json, Fault> {
+    let json: Json = serde_json::from_str(text)
+        .map_err(|_| Fault::passing(format!("the reply is not JSON: {}", quoted(text.trim()))))?;
     if !json["error"].is_null() || json["type"] == "error" || json["object"] == "error" {
         return Err(Fault::from_json(&json));
     }

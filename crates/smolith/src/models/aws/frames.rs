@@ -6,6 +6,7 @@ use futures_util::{Stream, StreamExt, stream};
 use serde_json::json;
 
 use crate::Json;
+use crate::models::broken_text::Surrogates;
 use crate::models::fault::Fault;
 
 /// Each event as an object with one field, named for its type.
@@ -13,7 +14,7 @@ pub fn events(
     chunks: impl Stream<Item = Result<Bytes, Fault>>,
 ) -> impl Stream<Item = Result<Option<Json>, Fault>> {
     let mut decoder = MessageFrameDecoder::new();
-    let mut unread = bytes::BytesMut::new();
+    let (mut unread, mut surrogates) = (bytes::BytesMut::new(), Surrogates::of_stream());
     chunks.flat_map(move |chunk| {
         let mut events = Vec::new();
         match chunk {
@@ -21,7 +22,7 @@ pub fn events(
             Err(fault) => events.push(Err(fault)),
         }
         while events.last().is_none_or(Result::is_ok)
-            && let Some(event) = next_event(&mut decoder, &mut unread)
+            && let Some(event) = next_event(&mut decoder, &mut unread, &mut surrogates)
         {
             events.push(event.map(Some));
         }
@@ -32,6 +33,7 @@ pub fn events(
 fn next_event(
     decoder: &mut MessageFrameDecoder,
     unread: &mut bytes::BytesMut,
+    surrogates: &mut Surrogates,
 ) -> Option<Result<Json, Fault>> {
     let message = match decoder.decode_frame(unread) {
         Ok(DecodedFrame::Complete(message)) => message,
@@ -48,6 +50,6 @@ fn next_event(
         let said = payload["message"].as_str().or(header(":error-message")).or(kind);
         return Some(Err(Fault::from_json(&json!({"type": kind, "message": said}))));
     };
-    let payload = serde_json::from_slice::<Json>(message.payload());
+    let payload = serde_json::from_str::<Json>(&surrogates.mend(&String::from_utf8_lossy(message.payload())));
     Some(payload.map(|payload| json!({kind: payload})).map_err(|_| Fault::passing("an event is not JSON")))
 }
