@@ -6,6 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::message::Media;
+use crate::text::quoted;
 use crate::tool::{ToolError, ToolSpec};
 use crate::{BoxFuture, Result, Value};
 
@@ -13,6 +14,11 @@ use crate::{BoxFuture, Result, Value};
 pub trait Launcher: Send + Sync {
     /// Starts an interpreter with no variables and an empty workspace.
     fn launch(&self) -> BoxFuture<'_, Result<Box<dyn Session>>>;
+
+    /// A way to start confined interpreters that leave those of [`launch`](Self::launch) alone, if there is one.
+    fn spare(&self) -> Option<&dyn Launcher> {
+        None
+    }
 }
 
 /// One interpreter, whose variables and workspace last from step to step. Dropping it removes both.
@@ -113,7 +119,8 @@ impl File {
                 && !part.contains(|c: char| c.is_control() || c == '\\' || (cfg!(windows) && c == ':'))
         };
         if !name.split('/').all(is_plain) {
-            let message = format!("{name:?} cannot name a file in the workspace: use a plain relative path");
+            let message =
+                format!("{} cannot name a file in the workspace: use a plain relative path", quoted(&name));
             return Err(crate::Error::config(message));
         }
         Ok(Self { name, data })

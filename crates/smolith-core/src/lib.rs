@@ -5,6 +5,7 @@
 pub mod action;
 mod answer;
 pub mod approval;
+pub mod attachment;
 pub mod budget;
 pub mod call;
 pub mod code;
@@ -24,6 +25,7 @@ pub mod schema;
 pub mod settings;
 pub mod table;
 pub mod task;
+mod terminal;
 pub mod text;
 pub mod tool;
 pub mod toolbox;

@@ -7,7 +7,7 @@ use crate::message::ToolResult;
 use crate::settings::Settings;
 use crate::text::head_and_tail;
 use crate::tool::{FINAL_ANSWER, ToolError};
-use crate::{Value, prompts};
+use crate::{Value, prompts, terminal};
 
 /// Records `results`, which belong to those of the step's calls whose route was to run.
 pub fn calls(
@@ -51,8 +51,11 @@ pub fn calls(
 pub fn code(step: &mut ActionStep, outcome: CodeOutcome, settings: &Settings, memory: &mut Memory) {
     let limit = settings.observation_limit();
     let mut told = Vec::new();
-    if !outcome.printed.trim().is_empty() {
-        told.push(within(outcome.printed.trim_end(), limit, "_printed"));
+    let redrawn = terminal::last_state(&outcome.printed);
+    let printed = redrawn.as_deref().unwrap_or(&outcome.printed).trim_end();
+    if !printed.is_empty() {
+        told.push(within(printed, limit, "_printed"));
+        told.extend(redrawn.is_some().then(|| prompts::REDRAWN.to_owned()));
     }
     step.media = outcome.media;
     if let Some(value) = outcome.value.as_ref().filter(|_| !outcome.is_final) {

@@ -131,11 +131,11 @@ pub struct Run {
 }
 
 impl Run {
-    /// Adds `task` to `memory` and starts on it.
+    /// Adds `task` to `memory` and starts on it. Reading its files takes I/O, so the driver adds those to the step.
     pub fn start(settings: Arc<Settings>, task: &Assignment, memory: &mut Memory) -> Result<Self> {
         let run = Self::new(settings, task, 0)?;
-        let (system, task) =
-            (prompts::system_prompt(&run.settings)?, prompts::task_step(&run.settings, task)?);
+        let (system, (task, _)) =
+            (prompts::system_prompt(&run.settings)?, prompts::task_step(&run.settings, task, &[])?);
         memory.set_system_prompt(&system);
         memory.push(Step::Task(task));
         Ok(run)

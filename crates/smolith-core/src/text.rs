@@ -31,3 +31,8 @@ pub fn one_line(text: &str, limit: usize) -> String {
 pub fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
+
+/// What follows the line end with which `text` starts. Python's `csv` writes the first kind on Windows.
+pub(crate) fn after_line_end(text: &str) -> Option<&str> {
+    ["\r\r\n", "\r\n", "\n", "\r"].iter().find_map(|end| text.strip_prefix(end))
+}

@@ -208,4 +208,8 @@ impl Launcher for Executor {
             Ok(Box::new(session) as Box<dyn Session>)
         })
     }
+
+    fn spare(&self) -> Option<&dyn Launcher> {
+        Some(self)
+    }
 }

@@ -95,6 +95,10 @@ impl Launcher for Shared {
             Ok(Box::new(self.clone()) as Box<dyn Session>)
         })
     }
+
+    fn spare(&self) -> Option<&dyn Launcher> {
+        Some(&*self.executor)
+    }
 }
 
 impl Session for Shared {

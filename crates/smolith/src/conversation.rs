@@ -175,7 +175,8 @@ impl Conversation {
     }
 
     /// Runs the journal's record of this conversation again, with no model, and changes nothing in the journal.
-    /// Fails with [`ErrorKind::Diverged`] where this agent does something other than what was recorded.
+    /// Fails with [`ErrorKind::Diverged`] where this agent does something other than what was recorded. A prompt
+    /// that only this library words differently gives a [`Warning`](crate::EventKind::Warning).
     pub async fn replay(&mut self, replay: Replay) -> Result<Outcome> {
         let (Some(journal), Some(id)) = (self.agent.journal().cloned(), self.id.clone()) else {
             return Err(Error::config(
@@ -184,9 +185,10 @@ impl Conversation {
         };
         let turns = journal.run(&id).await?.turns;
         (self.memory, self.sandbox) = (journal.first_memory(&id).await?, Sandbox::default());
-        let mut turn = 1;
+        let (mut turn, has_changed) = (1, Arc::default());
         loop {
-            let (recorder, task) = Recorder::replay(&journal, &id, turn, replay).await?;
+            let (recorder, task) =
+                Recorder::replay(&journal, &id, turn, replay, Arc::clone(&has_changed)).await?;
             let run = Run::start(self.agent.settings.clone(), &task, &mut self.memory)?;
             match self.drive(run, Arc::new(task), Some(recorder), false).await {
                 // A turn that failed when it was recorded ends where its record does.

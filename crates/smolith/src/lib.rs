@@ -40,6 +40,7 @@ mod agent;
 mod conversation;
 mod driver;
 mod environment;
+mod extract;
 #[allow(missing_docs, reason = "only generated code uses it")]
 mod function_tool;
 #[doc(hidden)]

@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use smolith_core::python::is_identifier;
 use smolith_core::settings::{Settings, Style};
 use smolith_core::task::Assignment;
+use smolith_core::text::quoted;
 use tokio::io::AsyncReadExt;
 
 use crate::agent::Check;
@@ -83,13 +84,14 @@ impl Task {
         }
         let mut names = std::collections::HashSet::new();
         if let Some(file) = assignment.files.iter().find(|file| !names.insert(file.name())) {
-            return Err(Error::config(format!("two files are named {:?}: rename one", file.name())));
+            return Err(Error::config(format!("two files are named {}: rename one", quoted(file.name()))));
         }
         let is_unusable = |name: &str| !is_identifier(name) || settings.toolbox.position(name).is_some();
         match assignment.variables.iter().find(|(name, _)| settings.style == Style::Code && is_unusable(name))
         {
             Some((name, _)) => Err(Error::config(format!(
-                "{name:?} cannot name a variable: use a Python identifier that is not the name of a tool"
+                "{} cannot name a variable: use a Python identifier that is not the name of a tool",
+                quoted(name)
             ))),
             None => Ok(assignment),
         }

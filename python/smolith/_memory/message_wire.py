@@ -51,10 +51,12 @@ def history_from_wire(message: Wire) -> ChatMessage:
     for part in message["parts"]:
         if "text" in part:
             texts.append(part["text"])
-        elif "media" in part:
+        elif "media" in part and not _is_pdf(part):
             kind = part["media"]["mime"].partition("/")[0]
             found = media_from_wire(part["media"])
             media.append({"type": kind, kind: found})
+        elif "media" in part:
+            texts.append("[A PDF was attached here, but you cannot perceive it.]")
         elif "tool_call" in part:
             texts.append(_call_as_text(part["tool_call"]))
         elif "tool_result" in part:
@@ -63,9 +65,13 @@ def history_from_wire(message: Wire) -> ChatMessage:
     # Rust sends what code gave as the user's words, where models written for smolagents look for a tool's.
     is_observed = message["role"] == "user" and "".join(texts[:1]).startswith(("Observation", "Error:\n"))
     made = ChatMessage(_FROM_ROLE["tool" if is_observed else message["role"]], content + media)
-    if any("text" not in part and "media" not in part for part in message["parts"]):
+    if any(part.keys().isdisjoint(("text", "media")) or _is_pdf(part) for part in message["parts"]):
         vars(made)["_origin"] = (message, text_of(content))
     return made
+
+
+def _is_pdf(part: Wire) -> bool:
+    return "media" in part and part["media"]["mime"] == "application/pdf"
 
 
 def history_to_wire(messages: Iterable[Any]) -> list[Wire]:

@@ -222,7 +222,12 @@ async fn replay(journal: Journal, id: &str, rerun: Option<&str>, flags: &AgentAr
     forget_models(&mut settings);
     let mut servers = Servers::default();
     let agent = settings.builder(Arc::new(NoModel), &mut servers).await?.journal(journal).build()?;
-    let replayed = agent.conversation().with_id(id).replay(replay).await;
+    let warn = |event: &smolith::Event| {
+        if let smolith::EventKind::Warning { text } = &event.kind {
+            console::note(text);
+        }
+    };
+    let replayed = agent.conversation().with_id(id).on_event(warn).replay(replay).await;
     servers.close().await;
     replayed?;
     console::output("The replay matches the record.")

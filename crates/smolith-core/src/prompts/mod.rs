@@ -1,6 +1,7 @@
 //! Everything that the loop says to a model.
 
 mod attachments;
+mod files;
 mod request;
 mod table;
 mod templates;
@@ -10,6 +11,7 @@ use minijinja::context;
 pub(crate) use request::Prompter;
 pub use templates::listing;
 
+use crate::attachment::Content;
 use crate::event::Ending;
 use crate::memory::{Memory, Step, TaskStep, action_line};
 use crate::python::signature;
@@ -29,6 +31,8 @@ pub(crate) const ANSWER_ALONE: &str =
 pub(crate) const ANSWER_MISSING: &str = "final_answer needs the argument `answer`.";
 pub(crate) const NOTHING_PRINTED: &str =
     "The code ran and printed nothing. If you have the answer, pass it to final_answer.";
+pub(crate) const REDRAWN: &str =
+    "[Lines that were drawn over show their last state. `_printed` holds all states.]";
 pub(crate) const GO_ON: &str = "Go on from this value. When you have the answer, pass it to final_answer.";
 pub(crate) const SAME_CODE: &str = "This same code failed before. Solve the task in a different way.";
 pub(crate) const SAME_CALL: &str = "This same call failed before. Use another tool, or other arguments.";
@@ -133,11 +137,14 @@ pub fn system_prompt(settings: &Settings) -> Result<String> {
     }
 }
 
-/// The step that gives `task` to the model.
-pub fn task_step(settings: &Settings, task: &Assignment) -> Result<TaskStep> {
+/// The step that gives `task` to the model, and warnings for the user. It shows the files that have `contents`.
+pub fn task_step(
+    settings: &Settings,
+    task: &Assignment,
+    contents: &[Content],
+) -> Result<(TaskStep, Vec<String>)> {
     let asked = templates::render(settings, "user_prompt_template", context! { task => task.text.as_str() })?;
-    let (paragraphs, media) = attachments::describe(asked, task, settings);
-    Ok(TaskStep { task: paragraphs.join("\n\n"), media })
+    Ok(attachments::describe(asked, task, contents, settings))
 }
 
 /// What the model is told once its steps for `task` have run out.

@@ -56,7 +56,7 @@ impl Settings {
     }
 
     /// The longest observation, small enough that one cannot fill a bounded context.
-    pub(crate) fn observation_limit(&self) -> usize {
+    pub fn observation_limit(&self) -> usize {
         self.max_observation_chars.min(self.max_context_tokens.map_or(usize::MAX, |tokens| tokens / 2))
     }
 }

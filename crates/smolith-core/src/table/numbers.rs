@@ -1,5 +1,7 @@
 //! Deciding whether a column holds numbers.
 
+use std::collections::{BTreeSet, HashMap};
+
 use super::Column;
 use crate::Json;
 
@@ -10,17 +12,46 @@ const LONGEST_WITH_PLUS: usize = 6;
 const SPACES: [char; 4] = [' ', '\u{a0}', '\u{202f}', '\''];
 
 /// The column as numbers, if every cell is one or is missing, and they can be read in one way only.
-pub(super) fn typed_column(name: String, cells: &[&str], separator: u8) -> Column {
+pub(super) fn typed_column(name: String, cells: &[&str], separator: char) -> Column {
+    let has = |marks: &[char]| cells.iter().any(|cell| cell.contains(marks));
+    let (has_point, has_comma, has_space) = (has(&['.']), has(&[',']), has(&SPACES));
     let (with_point, with_comma) = (read_all(cells, '.', ','), read_all(cells, ',', '.'));
-    // 1.234 has a decimal point wherever commas separate the cells. Elsewhere it may be a thousand.
-    let is_plain = separator == b',' && cells.iter().all(|cell| !cell.contains(','));
-    let is_ambiguous =
-        !is_plain && matches!((&with_point, &with_comma), (Some(one), Some(other)) if one != other);
-    let text =
-        || cells.iter().map(|cell| if cell.is_empty() { Json::Null } else { Json::from(*cell) }).collect();
-    let numbers = with_point.or(with_comma.filter(|_| !is_plain));
-    let numbers = numbers.filter(|numbers| !is_ambiguous && numbers.iter().any(Json::is_number));
-    Column { name, cells: numbers.unwrap_or_else(text), is_ambiguous }
+    // With no fraction beside it, 101,102,103 may be a list, and 555 123 456 a telephone number.
+    let is_short = |cell: &&str| {
+        matches!(cell.trim_start_matches('-').find(|c| c == ',' || SPACES.contains(&c)), Some(1 | 2))
+    };
+    let groups_thousands = has_point || cells.iter().any(is_short);
+    let (is_numeric, is_certain) = match (&with_point, &with_comma) {
+        // 1.234 has a decimal point wherever commas separate the cells. Elsewhere it may be a thousand.
+        (Some(_), Some(_)) => {
+            (true, !has_comma && (separator == ',' || !has_point) && (!has_space || groups_thousands))
+        }
+        (Some(_), None) => (true, groups_thousands),
+        // 2,10 may be a list too, except where semicolons make room for a decimal comma.
+        (None, Some(_)) => (true, has_comma && (separator == ';' || has_point || has_space)),
+        (None, None) => (false, false),
+    };
+    let is_ambiguous = is_numeric && !is_certain;
+    match with_point.or(with_comma).filter(|numbers| is_certain && keeps_cells_apart(cells, numbers)) {
+        Some(numbers) => {
+            let marks: BTreeSet<_> =
+                cells.iter().filter(|cell| !cell.is_empty() && is_missing(cell)).collect();
+            Column {
+                name,
+                cells: numbers,
+                is_ambiguous,
+                missing: marks.into_iter().map(|mark| (*mark).into()).collect(),
+            }
+        }
+        None => {
+            let text = cells.iter().map(|cell| if cell.is_empty() { Json::Null } else { Json::from(*cell) });
+            Column { name, cells: text.collect(), is_ambiguous, missing: Vec::new() }
+        }
+    }
+}
+
+pub(super) fn is_missing(cell: &str) -> bool {
+    MISSING.iter().any(|mark| cell.eq_ignore_ascii_case(mark))
 }
 
 /// The number that `cell` could be, with either decimal mark.
@@ -28,26 +59,27 @@ pub(super) fn as_number(cell: &str) -> Option<f64> {
     read(cell, '.', ',').or_else(|| read(cell, ',', '.'))?.as_f64()
 }
 
+/// 3.1 and 3.10 in one column are versions or sections.
+fn keeps_cells_apart(cells: &[&str], numbers: &[Json]) -> bool {
+    let mut spellings = HashMap::new();
+    let mut fractions = cells.iter().zip(numbers).filter(|(_, number)| number.is_f64());
+    fractions.all(|(cell, number)| *spellings.entry(number).or_insert(cell) == cell)
+}
+
 fn read_all(cells: &[&str], decimal: char, thousands: char) -> Option<Vec<Json>> {
-    let is_missing = |cell: &str| MISSING.iter().any(|mark| cell.eq_ignore_ascii_case(mark));
-    cells
-        .iter()
-        .map(|cell| if is_missing(cell) { Some(Json::Null) } else { read(cell, decimal, thousands) })
-        .collect()
+    let number =
+        |cell: &&str| if is_missing(cell) { Some(Json::Null) } else { read(cell, decimal, thousands) };
+    cells.iter().map(number).collect::<Option<Vec<_>>>().filter(|numbers| numbers.iter().any(Json::is_number))
 }
 
 fn read(cell: &str, decimal: char, thousands: char) -> Option<Json> {
-    // With neither a mark nor a sign, as in 12E3, it is more likely a part number.
-    if let Some((digits, power)) = cell.split_once(['e', 'E'])
-        && (digits.contains(decimal) || power.starts_with(['+', '-']))
-    {
-        let number = read_plain(digits, decimal, thousands)?.as_f64()?;
-        return serde_json::Number::from_f64(format!("{number}e{power}").parse().ok()?).map(Json::Number);
-    }
-    read_plain(cell, decimal, thousands)
-}
-
-fn read_plain(cell: &str, decimal: char, thousands: char) -> Option<Json> {
+    let (cell, power) = match cell.split_once(['e', 'E']) {
+        // With neither a mark nor a sign, as in 12E3, it is more likely a part number.
+        Some((digits, power)) if digits.contains(decimal) || power.starts_with(['+', '-']) => {
+            (digits, Some(power))
+        }
+        _ => (cell, None),
+    };
     let cell = cell.strip_prefix('+').filter(|rest| rest.len() <= LONGEST_WITH_PLUS).unwrap_or(cell);
     let (sign, digits) = cell.strip_prefix(['-', '−']).map_or(("", cell), |digits| ("-", digits));
     let (whole, fraction) =
@@ -56,15 +88,23 @@ fn read_plain(cell: &str, decimal: char, thousands: char) -> Option<Json> {
     let is_grouped =
         groups.len() == 1 || ((1..=3).contains(&groups[0].len()) && groups[1..].iter().all(|g| g.len() == 3));
     let whole = groups.concat();
+    let digits = format!("{whole}{}", fraction.unwrap_or_default());
     // A leading zero marks a code, such as a postcode, which must keep it.
     let is_code = whole.len() > 1 && whole.starts_with('0');
-    if !is_grouped || is_code || !whole.bytes().all(|byte| byte.is_ascii_digit()) {
+    if !is_grouped || is_code || fraction == Some("") || !digits.bytes().all(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    match fraction {
-        None => format!("{sign}{whole}").parse::<i64>().ok().map(Json::from),
-        Some(fraction) => {
-            serde_json::Number::from_f64(format!("{sign}{whole}.{fraction}").parse().ok()?).map(Json::Number)
-        }
+    if fraction.is_none() && power.is_none() {
+        return format!("{sign}{whole}").parse::<i64>().ok().map(Json::from);
     }
+    let number =
+        format!("{sign}{whole}.{}e{}", fraction.unwrap_or_default(), power.unwrap_or("0")).parse().ok()?;
+    serde_json::Number::from_f64(number).filter(|_| holds(number, &digits)).map(Json::Number)
+}
+
+/// Whether a float has room for all of `digits`.
+fn holds(number: f64, digits: &str) -> bool {
+    let digits = digits.trim_matches('0');
+    let places = digits.len().clamp(1, 60) - 1;
+    digits.is_empty() || format!("{:.places$e}", number.abs()).replace('.', "").starts_with(digits)
 }

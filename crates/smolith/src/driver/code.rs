@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use smolith_core::approval::display::with_plain_line_ends;
+use smolith_core::attachment::Content;
 use smolith_core::code::{Checkpoint, CodeOutcome, Host, Session, Setup};
-use smolith_core::{prompts, table};
+use smolith_core::prompts;
 
 use super::approve::{Question, Verdict};
 use super::calls::Calls;
@@ -17,7 +18,7 @@ pub(crate) type Sandbox = Arc<tokio::sync::Mutex<Option<Box<dyn Session>>>>;
 
 impl Driver {
     /// Readies the sandbox for the turn, before any token is spent on code that could not run.
-    pub(super) async fn prepare_sandbox(&self, resumed: bool) -> Flow<()> {
+    pub(super) async fn prepare_sandbox(&self, resumed: bool, contents: &[Content]) -> Flow<()> {
         let scope = &self.scope;
         let Some(launcher) = &scope.agent.parts.launcher else { return Ok(()) };
         if scope.recorder().is_some_and(|recorder| !recorder.runs_code()) {
@@ -45,7 +46,9 @@ impl Driver {
         if scope.has_recorded(&key) {
             return Ok(());
         }
-        (setup.variables, setup.files) = (table::variables(&scope.task, settings), scope.task.files.clone());
+        let tables = self.table_variables(contents).await?;
+        (setup.variables, setup.files) =
+            ([scope.task.variables.clone(), tables].concat(), scope.task.files.clone());
         session.prepare(setup).await?;
         self.record_with(self.checkpoint(&mut sandbox).await?, &key, &true);
         Ok(scope.commit().await?)

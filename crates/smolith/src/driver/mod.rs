@@ -4,6 +4,7 @@
 //! records it. So a resumed run is simply run again, and reaches the place where it stopped at no cost.
 
 mod approve;
+mod attachments;
 mod calls;
 mod code;
 mod hooks;
@@ -24,6 +25,7 @@ pub use hooks::{Hooks, Stepper};
 pub use parent::Parent;
 pub use scope::Listener;
 pub(crate) use scope::Scope;
+use smolith_core::action::Parsed;
 use smolith_core::message::Message;
 use smolith_core::run::{Given, Need, Reading, Run};
 
@@ -100,7 +102,7 @@ impl Driver {
                     run.reuse(request);
                     reply
                 }
-                Need::Confirm(reading) => Given::Confirmed(self.confirm(reading)?),
+                Need::Confirm(reading) => Given::Confirmed(self.confirm(reading, run.step_number())?),
                 Need::Code { thought, code } => Given::Outcome(self.run_code(thought, code).await?),
                 Need::Calls(calls) => Given::Results(calls::call_all(&self.scope, calls).await?),
                 Need::Check(answer) => Given::Verdict(self.check(&answer, memory).await?),
@@ -114,6 +116,13 @@ impl Driver {
     async fn begin_step(&mut self, number: u32, purpose: Purpose, memory: &mut Memory) -> Flow<Given> {
         self.scope.set_step(number);
         (self.purpose, self.attempts) = (purpose, 0);
+        let released = self.scope.released().filter(|_| self.scope.has_recorded(&self.key("reviewed")));
+        if let Some(step) =
+            released.filter(|_| purpose == Purpose::Action).and_then(|turn| turn.finished(number))
+        {
+            self.last_prompt = memory.messages();
+            return Ok(Given::Finished(Box::new(step)));
+        }
         if let Some(step) = self.scope.recall(&self.key("taken"))? {
             return Ok(Given::Step(step));
         }
@@ -130,8 +139,12 @@ impl Driver {
     }
 
     /// How an earlier attempt read this, which stands even if this version would read it otherwise.
-    fn confirm(&self, reading: Reading) -> Flow<Reading> {
+    fn confirm(&self, reading: Reading, number: u32) -> Flow<Reading> {
         let Some(recorder) = self.scope.recorder() else { return Ok(reading) };
+        let reading = match (reading, self.scope.released().and_then(|turn| turn.code(number))) {
+            (Reading::Parsed(parsed), Some(action)) => Reading::Parsed(Parsed { action, ..parsed }),
+            (reading, _) => reading,
+        };
         let key = match reading {
             Reading::Parsed(_) => self.key(&format!("parsed{}", self.attempts.saturating_sub(1))),
             Reading::Settled(_) => self.key("settled"),

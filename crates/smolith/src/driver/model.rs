@@ -20,6 +20,7 @@ impl Driver {
             && let Some(history) = hooks.history(memory).await?
         {
             request.messages.splice(..memory.messages().len(), history);
+            replaying.inspect(|recorder| recorder.note_outside_change());
         }
         if std::mem::replace(&mut self.compacted, memory.compacted_steps()) < self.compacted && is_new {
             self.scope.emit(|| EventKind::Compacted { steps: self.compacted });
@@ -31,7 +32,9 @@ impl Driver {
         self.last_prompt.splice(kept.., messages.iter().cloned());
         let prompted = EventKind::Prompted { kept, messages, tools };
         if let Some(recorder) = replaying {
-            recorder.expect_prompt(&self.scope.event(prompted), !is_new)?;
+            if let Some(rewording) = recorder.expect_prompt(&self.scope.event(prompted), !is_new)? {
+                self.scope.warn(&rewording);
+            }
         } else if is_new {
             self.scope.check_model_budget()?;
             self.scope.emit(|| prompted);

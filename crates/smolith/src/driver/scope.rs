@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use smolith_core::task::Assignment;
 
 use super::{ApprovedForRun, Flow, Parent, Stop, now};
-use crate::journal::Recorder;
+use crate::journal::{Recorder, ReleasedTurn};
 use crate::{Agent, Approval, Event, EventKind, File, Result, Spent, UnknownCall, Usage};
 
 /// Receives the events of an agent and of those that it manages.
@@ -100,6 +100,11 @@ impl Scope {
         &self.path
     }
 
+    /// The manager's call that started this turn.
+    pub(super) fn call_id(&self) -> Option<Arc<str>> {
+        self.parent.as_ref().map(Parent::call_id)
+    }
+
     pub(super) fn set_step(&self, number: u32) {
         self.step.store(number, Ordering::Relaxed);
     }
@@ -160,7 +165,7 @@ impl Scope {
     pub(super) fn event(&self, kind: EventKind) -> Event {
         let mut event = Event::new(now(), self.shared.turn, self.step.load(Ordering::Relaxed), kind);
         event.agent = self.name.clone();
-        event.parent = self.parent.as_ref().map(Parent::call_id);
+        event.parent = self.call_id();
         event
     }
 
@@ -173,6 +178,12 @@ impl Scope {
 impl Scope {
     pub fn recorder(&self) -> Option<&Recorder> {
         self.shared.recorder.as_ref()
+    }
+
+    /// What this agent's events say of a resumed turn that version 0.1.0 began.
+    pub(super) fn released(&self) -> Option<ReleasedTurn<'_>> {
+        let recorder = self.recorder().filter(|recorder| !recorder.is_replay())?;
+        recorder.released(&self.path, self.call_id())
     }
 
     pub(super) fn has_recorded(&self, key: &str) -> bool {

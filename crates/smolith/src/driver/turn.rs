@@ -2,6 +2,7 @@
 
 use std::future::pending;
 
+use smolith_core::attachment::read_tables;
 use smolith_core::code::CodeOutcome;
 use smolith_core::run::Run;
 use tokio_util::sync::CancellationToken;
@@ -28,10 +29,14 @@ impl Driver {
             provider: scope.agent.parts.model.provider().to_owned(),
             resumed: resumed || scope.has_spent(),
         });
+        if let Some(recorder) = scope.recorder() {
+            recorder.note_settings(scope.path(), scope.call_id(), &scope.agent.settings)?;
+        }
         self.compacted = memory.compacted_steps();
         let work = async {
             scope.commit().await?;
-            self.prepare_sandbox(resumed).await?;
+            let contents = self.attach_files(memory).await?;
+            self.prepare_sandbox(resumed, &contents).await?;
             self.drive(&mut run, memory, false).await
         };
         let ended = match until_stopped(&scope, cancel, work).await {
@@ -56,7 +61,7 @@ impl Driver {
         scope.set_step(number);
         scope.emit(|| EventKind::StepStarted { purpose: self.purpose });
         let work = async {
-            self.prepare_sandbox(false).await?;
+            self.prepare_sandbox(false, &read_tables(&scope.task, &scope.agent.settings)).await?;
             self.lone_step(number, memory).await
         };
         until_stopped(&scope, cancel, work).await.map_err(Stop::into_error)
@@ -64,7 +69,7 @@ impl Driver {
 
     pub async fn run_lone_code(self, code: String, cancel: &CancellationToken) -> Result<CodeOutcome> {
         let work = async {
-            self.prepare_sandbox(false).await?;
+            self.prepare_sandbox(false, &[]).await?;
             self.run_code(String::new(), code).await
         };
         until_stopped(&self.scope, cancel, work).await.map_err(Stop::into_error)

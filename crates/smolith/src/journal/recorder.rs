@@ -20,6 +20,8 @@ pub(crate) struct Recorder {
     pub(super) turn: u32,
     /// What the turn had recorded when it was opened.
     pub(super) recorded: BTreeMap<String, Bytes>,
+    /// Its events until then, where the entries do not say enough: in a replay, and if version 0.1.0 began it.
+    pub(super) events: Vec<Event>,
     pub(super) mode: Mode,
     pub(super) pending: Mutex<Pending>,
 }
@@ -64,9 +66,14 @@ impl Recorder {
     /// The saved state of the sandbox of the agent at `path`.
     pub async fn guest_parts(&self, path: &str) -> Result<Vec<(String, Bytes)>> {
         match self.follows_earlier_work(path) {
-            true => self.journal.store.entries(&self.id, &self.guest_prefix(path)).await,
+            true => self.last_guest_parts(path).await,
             false => Ok(Vec::new()),
         }
+    }
+
+    /// The state in which the record leaves that sandbox.
+    pub async fn last_guest_parts(&self, path: &str) -> Result<Vec<(String, Bytes)>> {
+        self.journal.store.entries(&self.id, &self.guest_prefix(path)).await
     }
 
     /// Whether the agent at `path` has had a sandbox before, in an earlier turn or attempt.
@@ -83,6 +90,7 @@ impl Recorder {
 /// Writing. What is noted is written by the next commit, all at once.
 impl Recorder {
     pub fn note(&self, key: &str, value: &impl Serialize) {
+        self.compare_rerun(key, value);
         self.put(self.full_key(key), Some(encode(value)));
     }
 
@@ -96,6 +104,7 @@ impl Recorder {
 
     /// Notes a step and the state in which it left the sandbox at `path`. No commit can come between the two.
     pub fn note_with_guest(&self, key: &str, value: &impl Serialize, path: &str, changes: Checkpoint) {
+        self.compare_rerun(key, value);
         if !self.is_replay() {
             let (prefix, step) = (self.guest_prefix(path), (self.full_key(key), Some(encode(value))));
             let parts = changes.into_iter().map(|(part, data)| (format!("{prefix}{part}"), data));

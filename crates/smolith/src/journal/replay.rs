@@ -1,12 +1,18 @@
 //! Running a recorded turn again, as a test, and saying where it differs.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use bytes::Bytes;
+use serde::Serialize;
+use serde_json::json;
 use smolith_core::message::Message;
+use smolith_core::settings::Settings;
 use smolith_core::task::Assignment;
-use smolith_core::text::head;
+use smolith_core::text::{head, quoted};
 
-use super::recorder::{Mode, Recorder};
+use super::recorder::{Mode, Recorder, encode};
 use super::{Journal, RunInfo};
 use crate::{Ending, Error, ErrorKind, Event, EventKind, Result, Value};
 
@@ -24,10 +30,16 @@ pub enum Replay {
 }
 
 /// What the turn did when it was recorded.
+#[derive(Default)]
 pub(super) struct Expected {
     replay: Replay,
-    prompts: Vec<Event>,
     answer: Option<Value>,
+    /// What the work that runs again gave then.
+    rerun: BTreeMap<String, Bytes>,
+    /// Something that is not ours to word has differed from the record, so a prompt that differs is a failure.
+    /// All turns of a replay share it.
+    has_outside_change: Arc<AtomicBool>,
+    has_reported_rewording: AtomicBool,
 }
 
 impl Recorder {
@@ -36,12 +48,15 @@ impl Recorder {
         id: &str,
         turn: u32,
         replay: Replay,
+        has_outside_change: Arc<AtomicBool>,
     ) -> Result<(Self, Assignment)> {
-        let mut prompts = journal.events(id, 0).await?;
-        prompts.retain(|event| event.turn == turn && matches!(event.kind, EventKind::Prompted { .. }));
         let answer = journal.entry(id, &format!("turn/{turn}/answer")).await?;
         let info = RunInfo { turns: turn, ..journal.run(id).await? };
-        let mut recorder = Self::new(journal, info, Mode::Replay(Expected { replay, prompts, answer }));
+        let mut recorder = Self::new(
+            journal,
+            info,
+            Mode::Replay(Expected { replay, answer, has_outside_change, ..Expected::default() }),
+        );
         let task = recorder.load_turn().await?;
 
         let is_code = |key: &str| {
@@ -50,12 +65,45 @@ impl Recorder {
         };
         let is_call =
             |key: &str| ["intent/", "started/", "result/"].iter().any(|prefix| key.starts_with(prefix));
-        recorder.recorded.retain(|key, _| match replay {
-            Replay::Recorded => true,
-            Replay::RerunCode => !is_code(key),
-            Replay::RerunAll => !is_code(key) && !is_call(key),
-        });
+        let runs_again = |key: &String, _: &mut Bytes| match replay {
+            Replay::Recorded => false,
+            Replay::RerunCode => is_code(key),
+            Replay::RerunAll => is_code(key) || is_call(key),
+        };
+        if let Mode::Replay(expected) = &mut recorder.mode {
+            expected.rerun = recorder.recorded.extract_if(.., runs_again).collect();
+        }
         Ok((recorder, task))
+    }
+
+    /// Notes the settings of the agent at `path`, under the manager's `call`. A replay compares them.
+    pub fn note_settings(&self, path: &str, call: Option<Arc<str>>, settings: &Settings) -> Result<()> {
+        let key = format!("settings/{path}");
+        let is_same = match (self.recall::<String>(&key)?, self.released(path, call)) {
+            (Some(then), _) => !self.is_replay() || then == digest(settings),
+            (None, Some(released)) => !self.is_replay() || released.fits(settings),
+            (None, None) => {
+                self.note(&key, &digest(settings));
+                true
+            }
+        };
+        if !is_same {
+            self.note_outside_change();
+        }
+        Ok(())
+    }
+
+    /// From now on, a prompt may differ for a reason other than our own wording.
+    pub fn note_outside_change(&self) {
+        self.expected().inspect(|expected| expected.has_outside_change.store(true, Ordering::Relaxed));
+    }
+
+    /// Notices if code, a tool or a check that ran again gave something else.
+    pub(super) fn compare_rerun(&self, key: &str, now: &impl Serialize) {
+        let then = self.expected().and_then(|expected| expected.rerun.get(key));
+        if then.is_some_and(|then| *then != encode(now)) {
+            self.note_outside_change();
+        }
     }
 
     fn expected(&self) -> Option<&Expected> {
@@ -93,9 +141,10 @@ impl Recorder {
         self.expected().map_or(Ok(()), |_| Err(self.diverged(&format!("the call {call} is no longer made"))))
     }
 
-    /// Fails unless the model was asked the same at this step, and its reply was recorded.
-    pub fn expect_prompt(&self, now: &Event, has_reply: bool) -> Result<()> {
-        let Some(expected) = self.expected() else { return Ok(()) };
+    /// Fails unless the model was asked the same at this step, and its reply was recorded. If only our own wording
+    /// can have changed, that is no failure, and the first such difference is returned for the user.
+    pub fn expect_prompt(&self, now: &Event, has_reply: bool) -> Result<Option<String>> {
+        let Some(expected) = self.expected() else { return Ok(None) };
         let step = format!(
             "step {}{}",
             now.step,
@@ -104,16 +153,22 @@ impl Recorder {
         if !has_reply {
             return Err(self.not_recorded(&format!("a model call at {step}")));
         }
-        let at_step =
-            || expected.prompts.iter().filter(|then| (&then.parent, then.step) == (&now.parent, now.step));
+        let prompts = || self.events.iter().filter(|then| matches!(then.kind, EventKind::Prompted { .. }));
+        let at_step = || prompts().filter(|then| (&then.parent, then.step) == (&now.parent, now.step));
         if at_step().any(|then| then.kind == now.kind) {
-            return Ok(());
+            return Ok(None);
         }
-        let difference = at_step().next().map(|then| difference(&then.kind, &now.kind));
-        Err(self.diverged(&format!(
-            "at {step}, {}",
-            difference.unwrap_or_else(|| "no prompt was recorded".to_owned())
-        )))
+        let Some(then) = at_step().next() else {
+            return Err(self.diverged(&format!("at {step}, no prompt was recorded")));
+        };
+        let how = format!("at {step}, {}", difference(&then.kind, &now.kind));
+        if expected.has_outside_change.load(Ordering::Relaxed) {
+            return Err(self.diverged(&how));
+        }
+        let (id, turn) = (quoted(&self.id), self.turn);
+        Ok((!expected.has_reported_rewording.swap(true, Ordering::Relaxed)).then(|| {
+            format!("Turn {turn} of {id} is now worded differently, though settings and results are as recorded: {how}")
+        }))
     }
 
     /// Fails unless the turn ended with the recorded answer.
@@ -129,7 +184,8 @@ impl Recorder {
 
     fn not_recorded(&self, work: &str) -> Error {
         if self.expected().is_some_and(|expected| expected.answer.is_none()) {
-            let message = format!("the record of turn {} of {:?} ends before {work}", self.turn, self.id);
+            let message =
+                format!("the record of turn {} of {} ends before {work}", self.turn, quoted(&self.id));
             return Error::new(ErrorKind::Cancelled, message);
         }
         self.diverged(&format!("{work} is not in the record"))
@@ -138,9 +194,33 @@ impl Recorder {
     fn diverged(&self, how: &str) -> Error {
         Error::new(
             ErrorKind::Diverged,
-            format!("the replay of {:?} diverges in turn {}: {how}", self.id, self.turn),
+            format!("the replay of {} diverges in turn {}: {how}", quoted(&self.id), self.turn),
         )
     }
+}
+
+/// A hash of all that the user decides about prompts. The journal holds no setting itself.
+fn digest(settings: &Settings) -> String {
+    let Settings {
+        style: _,
+        name,
+        toolbox,
+        templates,
+        instructions,
+        system_prompt,
+        code_tags,
+        code_in_json,
+        imports,
+        max_steps,
+        planning_interval,
+        max_context_tokens,
+        max_observation_chars,
+    } = settings;
+    let (tools, templates): (Vec<_>, Vec<_>) = (toolbox.specs().collect(), templates.replaced().collect());
+    let words =
+        json!([name, tools, templates, instructions, system_prompt, code_tags, code_in_json, imports]);
+    let limits = json!([max_steps, planning_interval, max_context_tokens, max_observation_chars]);
+    format!("{:016x}", crate::models::hash(json!([words, limits])))
 }
 
 fn difference(then: &EventKind, now: &EventKind) -> String {
@@ -161,7 +241,7 @@ fn difference(then: &EventKind, now: &EventKind) -> String {
     format!("message {} of the prompt {}", kept + same + 1, contrast(&parts(then), &parts(now)))
 }
 
-fn json(value: &impl serde::Serialize) -> String {
+fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).unwrap_or_default()
 }
 

@@ -27,7 +27,15 @@ impl Recorder {
     pub(super) fn new(journal: &Journal, info: RunInfo, mode: Mode) -> Self {
         let (id, turn) = (info.id.clone(), info.turns);
         let pending = Mutex::new(Pending { info, batch: Batch::default() });
-        Self { journal: journal.clone(), id, turn, recorded: BTreeMap::new(), mode, pending }
+        Self {
+            journal: journal.clone(),
+            id,
+            turn,
+            recorded: BTreeMap::new(),
+            events: Vec::new(),
+            mode,
+            pending,
+        }
     }
 
     /// The memory with which a follow-up turn begins, unless the caller has it: because the run is new, or
@@ -86,6 +94,10 @@ impl Recorder {
             .await?
             .into_iter()
             .collect();
+        if self.is_replay() || self.is_released("") {
+            self.events = self.journal.events(&self.id, 0).await?;
+            self.events.retain(|event| event.turn == self.turn);
+        }
         self.recall("task")?.ok_or_else(|| no_such_run(&self.id))
     }
 

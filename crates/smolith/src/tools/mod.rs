@@ -7,7 +7,7 @@ use crate::{Error, Result, Tool};
 #[cfg(any(feature = "mcp", feature = "web"))]
 pub(crate) mod report;
 #[cfg(feature = "web")]
-mod web;
+pub(crate) mod web;
 
 #[cfg(feature = "web")]
 pub use web::{SearchEngine, VisitWebpage, WebSearch, Wikipedia};

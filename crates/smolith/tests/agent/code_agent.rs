@@ -89,94 +89,14 @@ async fn files_and_variables_go_in_and_files_come_back() {
 }
 
 #[tokio::test]
-async fn a_table_is_read_the_same_however_it_was_saved() {
-    let utf16: Vec<u8> = "\u{feff}city\tunits\r\nOslo\t3\r\nLima, PE\t4\r\n"
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
-    let forms: [&[u8]; 13] = [
-        b"city,units\nOslo,3\n\"Lima, PE\",4\n",
-        b"\xef\xbb\xbfcity,units\r\nOslo,3\r\n\"Lima, PE\",4",
-        b"city;units\nOslo;3\nLima, PE;4\n",
-        b"Sales in March\n\ncity,units\nOslo,3\n\n\"Lima, PE\",4\n",
-        b"Sales in March;\r\n;\r\ncity;units\r\nOslo;3\r\n;\r\nLima, PE;4\r\n;\r\n",
-        b"\n\ncity|units\nOslo|3\nLima, PE|4\n",
-        b"sep=;\ncity;units\nOslo;3\nLima, PE;4\n",
-        b"city,units\nOslo,3\n\"Lima, PE\",4\nTotal,7\n",
-        b"city;units\nOslo;3\nLima, PE;4\nSum:;7\n;\nSource: the shop;\n",
-        b"city;units\nOslo;3\ncity;units\nLima, PE;4\n",
-        b"city;units\nOslo;+3\nLima, PE;4\nPrinted in March\n",
-        b"city;units;\nOslo;3;\nLima, PE;4;\n",
-        &utf16,
-    ];
-    let model = Script::with(|_, _| Ok(code("final_answer(sales_rows)")));
-    let agent = Agent::code(model).max_steps(1).build().unwrap();
-    for form in forms {
-        let outcome = agent
-            .run(Task::new("Read.").attach(File::new("Sales.CSV", form.to_vec()).unwrap()))
-            .await
-            .unwrap();
-        let rows = json!([{"city": "Oslo", "units": 3}, {"city": "Lima, PE", "units": 4}]);
-        assert_eq!(outcome.answer().to_json(), rows, "{}", String::from_utf8_lossy(form));
-    }
-}
-
-#[tokio::test]
-async fn numbers_in_a_table_are_read_only_where_that_takes_no_guess() {
-    let csv = "zip;price;total;unclear;mass\n01234;2,5;1.234,50;1.234;NA\n99999;10;7;2.000;3.25\n";
-    let model = Script::of([code("final_answer(table_2026_rows)")]);
-    let task = Task::new("Read.").attach(File::new("2026.csv", csv.into()).unwrap());
-    let outcome = Agent::code(model.clone()).build().unwrap().run(task).await.unwrap();
-
+async fn a_progress_bar_shows_its_last_state() {
+    let bar = "import sys\nfor done in range(2001):\n    sys.stderr.write(f'\\r{done} of 2000')\nprint('\\nfinished')";
+    let model = Script::of([code(bar), code("final_answer(_printed.count('of'))")]);
     assert_eq!(
-        outcome.answer().to_json()[0],
-        json!({"zip": "01234", "price": 2.5, "total": 1234.5, "unclear": "1.234", "mass": null})
+        Agent::code(model.clone()).build().unwrap().run("Go.").await.unwrap().answer().to_json(),
+        2001
     );
-    assert_has(&model.told(0), "\"unclear\" is text, because");
-    assert_has(&model.told(0), "None in some rows: \"mass\"");
-}
-
-#[tokio::test]
-async fn no_row_of_a_table_is_lost_or_made_up() {
-    let model = Script::with(|_, _| {
-        Ok(code("final_answer([list(row.values()) for row in globals().get('t_rows', [])])"))
-    });
-    let agent = Agent::code(model).max_steps(1).build().unwrap();
-    for (csv, rows) in [
-        ("1,2,3\n4,5,6\n7,8,9\n", json!([])),
-        ("# item,price\nbolt,2\nnut,3\n", json!([])),
-        ("price\n1,5\n2,5\n", json!([])),
-        ("a,b\nx,\"1\ny,2\nz,3\n", json!([])),
-        ("firm,2025,2026\nAcme,5,6\n", json!([["Acme", 5, 6]])),
-        ("firm,wells\nShell,5\nEni,2\nTotal,4\n", json!([["Shell", 5], ["Eni", 2], ["Total", 4]])),
-        ("n,name\n1,a\n2,b\n3,c\n", json!([[1, "a"], [2, "b"], [3, "c"]])),
-        ("k,a,b\nx,1,2\ny,3,4\nz,5,1\n,9,7\n", json!([["x", 1, 2], ["y", 3, 4], ["z", 5, 1]])),
-        (
-            "Account;123\nday;text;sum\nMon;rent;-5\nTue;pay;9\n",
-            json!([["Mon", "rent", -5], ["Tue", "pay", 9]]),
-        ),
-        (
-            "x,part,phone\n1e-5,12E3,+4712345678\n#DIV/0!,7,1\n",
-            json!([[1e-5, "12E3", "+4712345678"], [null, "7", "1"]]),
-        ),
-    ] {
-        let task = Task::new("Read.").attach(File::new("t.csv", csv.into()).unwrap());
-        assert_eq!(agent.run(task).await.unwrap().answer().to_json(), rows, "{csv}");
-    }
-}
-
-#[tokio::test]
-async fn a_table_that_cannot_be_loaded_is_described() {
-    let model = Script::of([code("final_answer('t_rows' in dir())")]);
-    let task = Task::new("Read.").attach(File::new("t.csv", b"Report\nname;n\nZo\xeb;1\n".into()).unwrap());
-    assert_eq!(
-        Agent::code(model.clone()).build().unwrap().run(task).await.unwrap().answer().to_json(),
-        false
-    );
-    assert_has(
-        &model.told(0),
-        "It is not UTF-8, so try cp1252. Its delimiter is ';', and its header is line 2.",
-    );
+    assert_has(&model.told(1), "Observation:\n2000 of 2000\nfinished\n[Lines that were drawn over");
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@ mod approvals;
 mod budgets;
 mod code_agent;
 mod context;
+mod files;
 mod managed;
 mod script;
 mod tool_calling;

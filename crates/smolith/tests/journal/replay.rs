@@ -7,7 +7,12 @@ use smolith::{AgentBuilder, ErrorKind, Journal, Outcome, Result, tool};
 use crate::stores::Place;
 use crate::world::{Build, World, assert_has, run};
 
-on_both_stores!(each_mode_runs_what_it_says, divergence_says_where_and_how, every_turn_is_replayed);
+on_both_stores!(
+    each_mode_runs_what_it_says,
+    divergence_says_where_and_how,
+    every_turn_is_replayed,
+    a_change_shows_in_the_next_turn
+);
 
 async fn replay(agent: AgentBuilder, journal: &Journal, mode: Replay) -> Result<Outcome> {
     agent.on(journal).conversation().with_id("r").replay(mode).await
@@ -74,4 +79,13 @@ async fn every_turn_is_replayed(place: Place) {
     for mode in [Replay::Recorded, Replay::RerunCode] {
         assert_eq!(replay(world.coder(&[]), &journal, mode).await.unwrap().answer().to_json(), 2);
     }
+}
+
+async fn a_change_shows_in_the_next_turn(place: Place) {
+    let (journal, world) = (place.open(), World::default());
+    let agent = || world.coder(&["import time\nprint(time.time_ns())\nfinal_answer(1)", "final_answer(2)"]);
+    for _ in 0..2 {
+        run(&agent().on(&journal)).await.unwrap();
+    }
+    assert_has(replay(agent(), &journal, Replay::RerunCode).await.unwrap_err(), "diverges in turn 2");
 }

@@ -16,11 +16,8 @@ pub(super) struct Document {
 }
 
 impl Document {
-    /// Converts on a thread of its own, which also contains the PDF library's panics on damaged files.
     pub async fn into_text(self) -> Result<String, ToolError> {
-        let (done, text) = tokio::sync::oneshot::channel();
-        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(done.send(self.convert())))?;
-        text.await.unwrap_or_else(|_| Err(ToolError::new("the file is damaged and cannot be read")))
+        on_own_thread(move || self.convert()).await.map_err(ToolError::new)?
     }
 
     fn convert(&self) -> Result<String, ToolError> {
@@ -43,6 +40,17 @@ impl Document {
         }
         Ok(text.into_owned())
     }
+}
+
+/// Runs a converter on a large stack. The thread also contains the PDF library's panics on damaged files.
+pub(crate) async fn on_own_thread<T: Send + 'static>(
+    convert: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, String> {
+    let (done, converted) = tokio::sync::oneshot::channel();
+    let thread =
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || drop(done.send(convert())));
+    thread.map_err(|error| error.to_string())?;
+    converted.await.map_err(|_| "the file is damaged and cannot be read".to_owned())
 }
 
 /// The encoding that a lower-case `Content-Type` names.

@@ -11,7 +11,9 @@ mod table;
 mod visit;
 mod wikipedia;
 
+pub(crate) use document::on_own_thread;
 pub use engine::SearchEngine;
+pub(crate) use pdf::pages as pdf_pages;
 pub use search::WebSearch;
 pub use visit::VisitWebpage;
 pub use wikipedia::Wikipedia;

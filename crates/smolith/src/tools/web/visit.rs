@@ -10,6 +10,7 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{Response, Url, redirect};
 use serde::Deserialize;
 use serde_json::json;
+use smolith_core::text::quoted;
 
 use super::document::Document;
 use super::{address, fetch, reading_tool};
@@ -173,7 +174,9 @@ fn parse_url(text: &str) -> Result<Url, ToolError> {
         Err(error) if text.contains("://") || text.starts_with('/') => Err(error),
         _ => Url::parse(&format!("https://{text}")),
     };
-    parsed.map_err(|error| ToolError::new(format!("{text:?} is not a URL: {error}")).raised_as("ValueError"))
+    parsed.map_err(|error| {
+        ToolError::new(format!("{} is not a URL: {error}", quoted(text))).raised_as("ValueError")
+    })
 }
 
 fn excerpt(text: &str, offset: usize, length: usize) -> Result<String, ToolError> {

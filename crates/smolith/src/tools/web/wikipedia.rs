@@ -4,6 +4,7 @@ use reqwest::header::USER_AGENT;
 use reqwest::{Client, Url};
 use serde::Deserialize;
 use serde_json::json;
+use smolith_core::text::quoted;
 
 use super::{fetch, reading_tool};
 use crate::environment::variable;
@@ -77,7 +78,10 @@ impl Wikipedia {
         let language = &self.language;
         // It becomes part of a host name.
         if language.is_empty() || !language.chars().all(|c| c.is_ascii_alphabetic() || c == '-') {
-            return Err(ToolError::new(format!("{language:?} is not a language code, such as \"en\"")));
+            return Err(ToolError::new(format!(
+                "{} is not a language code, such as \"en\"",
+                quoted(language)
+            )));
         }
         Ok(self
             .endpoint
@@ -95,7 +99,8 @@ impl Wikipedia {
         }
         let search = [("generator", "search"), ("gsrsearch", query), ("gsrlimit", "1")];
         let article = self.article(&client, &search).await?;
-        Ok(article.unwrap_or_else(|| format!("No Wikipedia page found for {query:?}. Try other words.")))
+        Ok(article
+            .unwrap_or_else(|| format!("No Wikipedia page found for {}. Try other words.", quoted(query))))
     }
 
     async fn article(&self, client: &Client, choice: &[(&str, &str)]) -> Result<Option<String>, ToolError> {

@@ -10,25 +10,28 @@ use crate::ToolError;
 const MAX_PAGES: usize = 5000;
 
 pub(super) fn text(bytes: &[u8]) -> Result<String, ToolError> {
-    extract(bytes).map_err(|cause| ToolError::new(format!("the PDF file cannot be read: {cause}")))
+    let pages =
+        pages(bytes).map_err(|cause| ToolError::new(format!("the PDF file cannot be read: {cause}")))?;
+    Ok(pages.join("\n\n").trim().to_owned())
 }
 
-fn extract(bytes: &[u8]) -> Result<String, String> {
+/// The text of each page. It recurses, and panics on some damaged files: call it through [`super::on_own_thread`].
+pub(crate) fn pages(bytes: &[u8]) -> Result<Vec<String>, String> {
     let document = Document::load_mem(&unpack::plain_copy(bytes)?).map_err(|error| error.to_string())?;
     if document.page_iter().nth(MAX_PAGES).is_some() {
         return Err(format!("it has more than {MAX_PAGES} pages"));
     }
     drawing::check(&document)?;
-    let mut text = String::new();
+    let mut pages = Vec::new();
     for number in document.get_pages().into_keys() {
         let mut page = String::new();
         pdf_extract::output_doc_page(&document, &mut PlainTextOutput::new(&mut page), number)
             .map_err(|error| error.to_string())?;
-        text = text + page.trim() + "\n\n";
+        pages.push(page.trim().to_owned());
     }
-    match text.trim() {
-        "" => Err("it holds no text, and may be a scan".to_owned()),
-        text => Ok(text.to_owned()),
+    match pages.iter().all(String::is_empty) {
+        true => Err("it holds no text, and may be a scan".to_owned()),
+        false => Ok(pages),
     }
 }
 
@@ -54,7 +57,7 @@ mod tests {
 
     #[test]
     fn a_small_file_cannot_grow_without_limit() {
-        assert!(super::extract(&packed(7, 1)).unwrap_err().contains("more than 256 MiB"));
-        assert!(super::extract(&packed(3, 10_000)).unwrap_err().contains("more than 16 MiB"));
+        assert!(super::pages(&packed(7, 1)).unwrap_err().contains("more than 256 MiB"));
+        assert!(super::pages(&packed(3, 10_000)).unwrap_err().contains("more than 16 MiB"));
     }
 }
