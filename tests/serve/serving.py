@@ -23,6 +23,10 @@ def until(look):
     return found
 
 
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
 def command_line(verb, model, *flags, python=False):
     if python:
         return [*PYTHON_COMMAND, verb, "--agent", SHOP, *flags]

@@ -31,6 +31,17 @@ def order(item: str, units: int) -> str:
 
 
 @tool
+def refund(order_id: int, amount: float) -> str:
+    """Pays money back.
+
+    Args:
+        order_id: The order's number.
+        amount: How much.
+    """
+    return f"refunded {amount!r} for {order_id!r}"
+
+
+@tool
 def wait_for_delivery() -> str:
     """Blocks for a long time."""
     time.sleep(600)
@@ -41,11 +52,11 @@ def is_polite(answer, memory):
     return answer != "rude"
 
 
-order.needs_approval = True
+order.needs_approval = refund.needs_approval = True
 model = OpenAIModel("scripted", api_base=os.environ["SCRIPTED_URL"], api_key="unused")
 clerk = CodeAgent(tools=[stock], model=model, name="clerk", description="Looks things up in the warehouse.")
 agent = CodeAgent(
-    tools=[stock, order, wait_for_delivery],
+    tools=[stock, order, refund, wait_for_delivery],
     model=model,
     managed_agents=[clerk],
     name="shop",

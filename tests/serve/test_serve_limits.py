@@ -46,6 +46,7 @@ def test_each_part_of_a_request_has_its_limit(serve, model):
         (f"/api/runs/{name}/events", None, "the run's id"),
         (f"/api/runs?search={name}", None, "the search"),
         (decide + name, {"decision": "approve"}, "the approval's id"),
+        (decide, {"decision": "approve", "by": name}, "`by`"),
         (decide, {"decision": {"reject": "r" * (64 * KB + 1)}}, "the reason"),
         (decide, {"decision": {"edit": "e" * (4 * MB + 1)}}, "the edit"),
         (CHAT, chat("t" * (4 * MB + 1)), "the task"),

@@ -7,7 +7,9 @@ import pytest
 from support.command import Command
 from support.server import code
 
+pytest.importorskip("httpx")
 expect = pytest.importorskip("playwright.sync_api").expect
+from serving import button  # noqa: E402
 
 CHART = "import matplotlib.pyplot as plt\nplt.bar(['a', 'b'], [1, 2])\nplt.show()"
 
@@ -15,10 +17,6 @@ CHART = "import matplotlib.pyplot as plt\nplt.bar(['a', 'b'], [1, 2])\nplt.show(
 def ask(page, task):
     page.get_by_label("Task").fill(task)
     page.keyboard.press("Enter")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 def test_a_run_shows_its_steps_chart_managed_agent_files_and_prompts(serve, model, page):

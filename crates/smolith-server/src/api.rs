@@ -14,6 +14,7 @@ use futures_util::StreamExt;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::json;
+use serde_json::value::RawValue;
 use smolith::journal::{RunInfo, Status};
 use smolith::{Decision, ErrorKind, File, Json};
 
@@ -68,8 +69,41 @@ struct EventsQuery {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct DecisionBody {
-    decision: Decision,
+    decision: Choice,
+    by: Option<String>,
     resume: Option<bool>,
+}
+
+/// A [`Decision`] as a client sends it. An edit stays text here, as `Json` would round a very long number.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Choice {
+    Approve,
+    ApproveForRun,
+    Edit(Box<RawValue>),
+    Reject(String),
+    Defer,
+}
+
+impl Choice {
+    fn by(self, name: Option<&str>) -> Result<Decision, ApiError> {
+        let name = name.map(str::trim).filter(|name| !name.is_empty()).unwrap_or("an API client");
+        limits::DECIDER.check("the name in `by`", name.len())?;
+        let decision = match self {
+            Self::Approve => Decision::Approve,
+            Self::ApproveForRun => Decision::ApproveForRun,
+            Self::Edit(input) => {
+                limits::TEXT.check("the edit", input.get().len())?;
+                Decision::edit_from_json(input.get())?
+            }
+            Self::Reject(reason) => {
+                limits::REASON.check("the reason", reason.len())?;
+                Decision::Reject(reason)
+            }
+            Self::Defer => return Ok(Decision::Defer),
+        };
+        Ok(decision.by(name))
+    }
 }
 
 async fn find(runs: &RunManager, id: &str) -> Result<RunInfo, ApiError> {
@@ -162,28 +196,11 @@ async fn decide(
     Path((id, approval)): Path<(String, String)>,
     body: Body<DecisionBody>,
 ) -> ApiResult {
-    let DecisionBody { decision, resume } = body?.0;
+    let DecisionBody { decision, by, resume } = body?.0;
     limits::NAME.check("the approval's id", approval.len())?;
-    match &decision {
-        Decision::Reject(reason) => limits::REASON.check("the reason", reason.len())?,
-        Decision::Edit(input) => limits::TEXT.check("the edit", input.to_string().len())?,
-        _ => {}
-    }
+    let decision = decision.by(by.as_deref())?;
     find(&runs, &id).await?;
-    let Some(asked) = runs.approvals(&id).await?.into_iter().find(|asked| asked.id == approval) else {
-        return Err(ApiError::conflict(format!(
-            "the run does not wait for {approval:?}: it may be decided already"
-        )));
-    };
-    match (&decision, asked.tool) {
-        (Decision::Edit(input), Some(_)) if !input.is_object() => {
-            return Err(ApiError::bad_request("edited arguments must be a JSON object"));
-        }
-        (Decision::Edit(input), None) if !input.is_string() => {
-            return Err(ApiError::bad_request("edited code must be a string"));
-        }
-        _ => runs.decide(&id, &approval, decision, resume.unwrap_or(true)).await?,
-    }
+    runs.decide(&id, &approval, decision, resume.unwrap_or(true)).await?;
     accepted(&id)
 }
 

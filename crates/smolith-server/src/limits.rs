@@ -21,6 +21,8 @@ pub const SCHEMA: Limit = Limit::bytes(MB, "use a smaller one");
 pub const REASON: Limit = Limit::bytes(64 * KB, "shorten it");
 /// An id, a name, a media type or a search.
 pub const NAME: Limit = Limit::bytes(KB, "shorten it");
+/// The record of a decision keeps no more of a name.
+pub const DECIDER: Limit = Limit::bytes(200, "shorten it");
 /// What file systems allow between two slashes.
 const NAME_PART: Limit = Limit::bytes(255, "shorten it");
 pub const ATTACHMENTS: Limit = Limit::count(1_000, "send an archive, or grant a folder with --allow-read");

@@ -22,7 +22,7 @@ function drawTurn(turn) {
   fill(closing, turn.notes.map(drawNote), turn.result && drawResult(turn), files, turn.result && !turn.call && drawSpent(turn));
 }
 
-function drawResult({ result: { error, ending, answer, html }, steps }) {
+function drawResult({ result: { error, ending, answer, is_string, html }, steps }) {
   if (error) return drawNote(error.kind === "cancelled" ? { text: "Stopped.", tone: "" } : { text: error.message, tone: "bad" });
   if (ending === "paused") return drawNote({ text: "Paused for an approval.", tone: "wait" });
   if (ending.over_budget) {
@@ -30,7 +30,7 @@ function drawResult({ result: { error, ending, answer, html }, steps }) {
   }
   const last = steps.at(-1)?.record;
   const pictures = last?.output?.map(media) ?? [];
-  const isPictureAlone = pictures.length > 0 && typeof answer === "string";
+  const isPictureAlone = pictures.length > 0 && is_string;
   return [
     ending === "out_of_steps" && drawNote({ text: "The steps ran out, so this is a best effort.", tone: "wait" }),
     h("div.answer.stack", pictures, !isPictureAlone && drawAnswer(answer, last?.is_text !== false && html)),
@@ -40,8 +40,7 @@ function drawResult({ result: { error, ending, answer, html }, steps }) {
 /** Only words are Markdown: not "2*3*4", nor the description of a data frame. */
 function drawAnswer(answer, html) {
   if (html && /\p{L}/u.test(answer)) return prose(html);
-  const text = pretty(answer);
-  return text.includes("\n") ? source(text) : h("div.plain", text);
+  return answer.includes("\n") ? source(answer) : h("div.plain", answer);
 }
 
 function drawSpent({ result: { spent }, steps, model }) {

@@ -1,4 +1,4 @@
-// What the user can do: give a task with files, decide approvals, stop and resume.
+// What the user can do: give a task with files, stop and resume.
 
 const MAX_ATTACHED_BYTES = 47e6;
 let attached = [];
@@ -52,48 +52,12 @@ async function send() {
     throw new Error(`Files can be ${fileSize(MAX_ATTACHED_BYTES)} in all. For more, start the server with --allow-read.`);
   }
   const body = { task: byId("task").value, files: await Promise.all(attached.map(encodeFile)) };
-  const { id } = await api("POST", shown.id ? `${runPath()}/turns` : "runs", body);
+  const { id } = await api("POST", shown.id ? `${runPath()}/turns` : "runs", JSON.stringify(body));
   setDraft("");
   setAttached([]);
   showView("chat");
   if (id === shown.id) listen();
   else location.hash = encodeURIComponent(id);
-}
-
-function drawApproval({ id, tool, input }) {
-  const path = `${runPath()}/approvals/${encodeURIComponent(id)}`;
-  const reason = h("input", { placeholder: "Reason for rejecting (optional)", "aria-label": "Reason for rejecting" });
-  const editor = h("textarea", { rows: 8, spellcheck: "false", "aria-label": "Edited input" }, pretty(input));
-  const preview = source(pretty(input));
-  const decide = (decision) => ({ target }) =>
-    attempt(target, async () => {
-      await api("POST", path, { decision: decision() });
-      byId("task").focus();
-      listen();
-    });
-  const approval = () => {
-    if (editor.value === pretty(input) || !editor.isConnected) return "approve";
-    return { edit: tool ? JSON.parse(editor.value) : editor.value };
-  };
-  const edit = ({ target }) => {
-    preview.replaceWith(editor);
-    target.remove();
-    editor.focus();
-  };
-  const actions = [
-    h("button.primary", { onclick: decide(approval) }, "Approve"),
-    h("button", { onclick: edit }, "Edit"),
-    h("button.danger", { onclick: decide(() => ({ reject: reason.value })) }, "Reject"),
-  ];
-  const question = tool ? `Allow this call of ${tool}?` : "Run this code?";
-  return h("section.approval", h("h2", question), preview, h("div.actions", actions, reason));
-}
-
-/** Cards stay in place while they are open, so that what is typed in them does too. */
-function drawApprovals(approvals) {
-  const cards = approvals.map((approval) => (approval.card ??= drawApproval(approval)));
-  for (const card of [...byId("approvals").children]) if (!cards.includes(card)) card.remove();
-  for (const card of cards) if (!card.isConnected) byId("approvals").append(card);
 }
 
 function drawControls(status) {
@@ -116,7 +80,8 @@ function setUpControls() {
   task.onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
-    byId("composer").requestSubmit();
+    // The key may still be held from a decision, after which this field gets the focus.
+    if (!event.repeat) byId("composer").requestSubmit();
   };
   task.onpaste = ({ clipboardData }) => clipboardData.getData("text") || attach(clipboardData.files);
   byId("attach").onclick = () => picker.click();

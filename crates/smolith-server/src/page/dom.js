@@ -1,4 +1,5 @@
 // Making elements and writing numbers. Text goes into the page as text nodes, everywhere but in `prose`.
+// Arguments, answers and edits come from `render.rs` as text, and must never be parsed: that would round their numbers.
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const byId = (id) => document.getElementById(id);
@@ -61,7 +62,7 @@ function icon(name) {
 }
 
 const dot = (tone) => h(`span.dot.${tone}`);
-const pretty = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+const shortened = (text, length) => (text.length > length ? `${text.slice(0, length)}…` : text);
 const joined = (...facts) => facts.filter(Boolean).join(" · ");
 const sum = (items, amount) => items.reduce((total, item) => total + amount(item), 0);
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 }).format;
@@ -82,7 +83,7 @@ function fileSize(bytes) {
 
 /** Spells out the characters that hide or reorder text, so that code reads as it will run. */
 function revealed(text) {
-  const unseen = /[\0-\x08\x0b\x0c\x0e-\x1f\u200b\u2028-\u202e\u2066-\u2069\ufeff]/g;
+  const unseen = /[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff]|\r(?!\n)/g;
   return text.replace(unseen, (found) => `\\u${found.charCodeAt(0).toString(16).padStart(4, "0")}`);
 }
 

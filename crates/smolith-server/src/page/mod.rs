@@ -14,7 +14,7 @@ use crate::agent::AgentInfo;
 const HTML: &str = include_str!("index.html");
 const STYLES: [&str; 2] = [include_str!("frame.css"), include_str!("run.css")];
 /// They become one module, in this order.
-const SCRIPTS: [&str; 10] = [
+const SCRIPTS: [&str; 11] = [
     include_str!("dom.js"),
     include_str!("highlight.js"),
     include_str!("trace.js"),
@@ -22,6 +22,7 @@ const SCRIPTS: [&str; 10] = [
     include_str!("chat.js"),
     include_str!("timeline.js"),
     include_str!("prompt.js"),
+    include_str!("approvals.js"),
     include_str!("controls.js"),
     include_str!("server.js"),
     include_str!("main.js"),

@@ -22,7 +22,7 @@ function showPrompt(step) {
   fill(byId("prompt-title"), joined(`${stepName(step)}: the prompt`, counted(messages.length, "message")));
   fill(
     byId("prompt-body"),
-    tools.length > 0 && h("section", h("h3", "tools"), source(pretty(tools))),
+    tools.length > 0 && h("section", h("h3", "tools"), source(tools)),
     messages.map(({ role, parts }) => h("section", h("h3", role), parts.map(drawPart))),
   );
   byId("prompt").showModal();

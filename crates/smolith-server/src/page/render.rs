@@ -5,9 +5,12 @@ use serde_json::json;
 use smolith::memory::Step;
 use smolith::{Event, EventKind, Json};
 
+const SUMMARY_CHARS: usize = 150;
+
 /// The event's JSON with its prose as `html`, and with a step's value reduced to the pictures and sounds in it.
 pub fn event(event: &Event) -> Json {
     let mut json = json!(event);
+    write_out_values(&event.kind, &mut json);
     let prose = match &event.kind {
         EventKind::Code { thought, .. } => Some(thought.as_str()),
         EventKind::RunFinished { answer, .. } => answer.as_str(),
@@ -27,6 +30,37 @@ pub fn event(event: &Event) -> Json {
         json["html"] = markdown(prose).into();
     }
     json
+}
+
+/// Replaces each value of a model, a tool or a user by its text. JavaScript would read 12345678901234567 as
+/// 12345678901234568 and 5.0 as 5, and would reorder keys.
+fn write_out_values(kind: &EventKind, json: &mut Json) {
+    let pointer = match kind {
+        EventKind::Prompted { tools, .. } if !tools.is_empty() => "/tools",
+        EventKind::ApprovalRequested { .. } => "/approval/input",
+        EventKind::ApprovalDecided { .. } => "/decision/edit",
+        EventKind::RunFinished { answer, .. } => {
+            json["is_string"] = answer.is_string().into();
+            "/answer"
+        }
+        EventKind::ToolCalled { arguments, .. } => {
+            let named =
+                arguments.as_object().into_iter().flatten().map(|(name, value)| format!("{name}={value}"));
+            json["summary"] = shorten(&named.collect::<Vec<_>>().join(", ")).into();
+            "/arguments"
+        }
+        _ => return,
+    };
+    if let Some(value) = json.pointer_mut(pointer).filter(|value| !value.is_string()) {
+        *value = format!("{value:#}").into();
+    }
+}
+
+/// The mark matters: a number that is cut without one reads as a smaller number.
+fn shorten(text: &str) -> String {
+    text.char_indices()
+        .nth(SUMMARY_CHARS)
+        .map_or_else(|| text.to_owned(), |(end, _)| format!("{}…", &text[..end]))
 }
 
 /// Markdown as HTML in which raw HTML is text, an image is a link, and a link leads to the web or nowhere.

@@ -9,9 +9,10 @@ const runPath = (id = shown.id) => `runs/${encodeURIComponent(id)}`;
 const address = (path, query) => `api/${path}?${new URLSearchParams({ ...query, token })}`;
 const fileAddress = (name) => address(`${runPath()}/files/${encodeURIComponent(name)}`);
 
+/** `body` is JSON text. */
 async function api(method, path, body) {
   const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
-  const response = await fetch(`api/${path}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
+  const response = await fetch(`api/${path}`, { method, headers, body }).catch(() => {
     throw new Error("The server does not answer. Is it still running?");
   });
   const answer = await response.json().catch(() => null);

@@ -16,7 +16,7 @@ function drawStep(step) {
   const [summary, body] = step.node.children;
   const gist = step.thought || step.code || step.calls.map((call) => call.name).join(", ") || step.draft;
   const facts = step.record && joined(duration(step.end - step.start), step.usage && counted(tokens(step.usage), "token"));
-  fill(summary, dot(toneOf(step)), h("b", stepName(step)), h("span.one-line", gist.slice(0, 200)), h("span.facts", facts));
+  fill(summary, dot(toneOf(step)), h("b", stepName(step)), h("span.one-line", shortened(gist, 200)), h("span.facts", facts));
   step.hasBody = step.node.open;
   fill(body, step.hasBody && stepBody(step));
 }
@@ -60,7 +60,12 @@ function stepBody(step) {
   ];
 }
 
-const drawNote = ({ text, tone }) => h(`p.note.${tone}`, text);
+function drawNote({ text, tone, decided }) {
+  if (!decided) return h(`p.note.${tone}`, text);
+  const date = new Date(decided.time * 1000);
+  const when = h("time", { datetime: date.toISOString() }, date.toLocaleString());
+  return h(`p.note.${tone}`, revealed(text), h("span.facts.decided", decided.by && ["By ", h("bdi", revealed(decided.by)), " · "], when));
+}
 
 /** A box that makes its content when opened. `owner` remembers whether it is open. */
 function fold(owner, kind, summary, content) {
@@ -74,12 +79,11 @@ function fold(owner, kind, summary, content) {
 function drawCall(call) {
   const isDone = call.output !== undefined;
   const tone = isDone ? (call.failed ? "bad" : "good") : isOver(call.step.turn) ? "" : "busy";
-  const input = Object.entries(call.input ?? {}).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
-  const gist = [input.join(", ").slice(0, 150), isDone && !call.turn && `→ ${call.output.slice(0, 150)}`];
+  const gist = [call.summary, isDone && !call.turn && `→ ${shortened(call.output, 150)}`];
   const time = isDone && duration(call.span.end - call.span.start);
   const summary = [dot(tone), h("b", call.name), h("span.one-line", gist.filter(Boolean).join(" ")), h("span.facts", time)];
   if (call.turn) call.isOpen ??= true;
   return fold(call, "call", summary, () =>
-    call.turn ? turnNode(call.turn) : [source(pretty(call.input)), output(call.output, call.failed ? "bad" : "")],
+    call.turn ? turnNode(call.turn) : [source(call.input), output(call.output, call.failed ? "bad" : "")],
   );
 }

@@ -22,7 +22,7 @@ class Trace {
     const step = event.type === "step_started" ? this.#begin(turn, event, time) : turn.steps.at(-1);
     const handler = this[event.type];
     // Events that come between steps have a handler that takes no step.
-    if (handler && (step || handler.length < 2)) handler.call(this, { ...event, time, of: turn }, step);
+    if (handler && (step || handler.length < 2)) handler.call(this, { ...event, time, clockTime: event.time, of: turn }, step);
     turn.end = time;
     if (step && !step.record && !event.type.startsWith("run_")) step.end = time;
     this.changed.add(turn);
@@ -107,9 +107,9 @@ class Trace {
     step.printed = (step.printed + text).slice(-MAX_PRINTED);
   }
 
-  tool_called({ turn, time, id, name, arguments: input }, step) {
+  tool_called({ turn, time, id, name, summary, arguments: input }, step) {
     if (this.#calls.has(`${turn}/${id}`)) return;
-    step.calls.push({ step, name, input, span: this.#open(step, "tool", time) });
+    step.calls.push({ step, name, summary, input, span: this.#open(step, "tool", time) });
     this.#calls.set(`${turn}/${id}`, step.calls.at(-1));
   }
 
@@ -118,20 +118,24 @@ class Trace {
     if (call) Object.assign(call, { output, failed: is_error }).span.end = time;
   }
 
+  /** A request that is asked again keeps its id, and its card too if nothing has changed. */
   approval_requested({ time, approval }, step) {
-    if (this.approvals.has(approval.id)) return;
-    this.approvals.set(approval.id, { ...approval, step, span: this.#open(step, "wait", time) });
+    const before = this.approvals.get(approval.id);
+    if (before && !before.isSent && before.text === approval.text && before.problem === approval.problem) return;
+    this.approvals.set(approval.id, { ...approval, step, span: before?.span ?? this.#open(step, "wait", time) });
   }
 
-  approval_decided({ time, id, decision }) {
+  approval_decided({ time, clockTime, id, decision, by }) {
     const asked = this.approvals.get(id);
     if (!asked) return;
     this.approvals.delete(id);
     asked.span.end = time;
     const what = asked.tool ? `the call of ${asked.tool}` : "the code";
     let note = { text: `Approved ${what}.`, tone: "good" };
-    if (decision.edit !== undefined) note.text = `Approved ${what}, changed to:\n${pretty(decision.edit)}`;
+    if (decision === "approve_for_run") note.text = `Approved ${asked.tool ?? "all code"} for the rest of the run.`;
+    if (decision.edit !== undefined) note.text = `Approved ${what}, changed to:\n${decision.edit}`;
     if (decision.reject !== undefined) note = { text: `Rejected ${what}. ${decision.reject}`, tone: "bad" };
+    note.decided = { by, time: clockTime };
     asked.step.notes.push(note);
     this.changed.add(asked.step);
   }

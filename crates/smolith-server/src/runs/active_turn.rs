@@ -1,6 +1,6 @@
 //! A turn that this process drives. Its events are kept here, so that a slow client cannot hold it up.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ops::Bound;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -58,6 +58,7 @@ pub struct State {
     streamed: VecDeque<(EventId, usize)>,
     streamed_bytes: usize,
     approvals: Vec<OpenApproval>,
+    decided: HashSet<String>,
     /// Whether an approval pauses the run at once, in place of waiting for a client.
     defers: bool,
     finished: Option<(Ending, Spent)>,
@@ -66,8 +67,20 @@ pub struct State {
 
 struct OpenApproval {
     approval: Approval,
+    /// The call that started the managed agent which asks, if it is one.
+    parent: Option<Arc<str>>,
     asked: Instant,
+    /// Whether the driver has asked the server, and not an approver of the agent's own.
+    is_awaited: bool,
     decision: Option<Decision>,
+}
+
+/// Where one approval of a turn stands.
+pub enum Waiting {
+    ForClient,
+    Decided,
+    /// The turn is over, so only the journal knows.
+    Ended,
 }
 
 impl State {
@@ -78,6 +91,10 @@ impl State {
 
     pub fn has_begun(&self) -> bool {
         !self.events.is_empty()
+    }
+
+    fn approval(&self, id: &str) -> Option<&OpenApproval> {
+        self.approvals.iter().find(|open| open.approval.id == id)
     }
 
     fn undecided(&self) -> impl Iterator<Item = &OpenApproval> {
@@ -95,13 +112,21 @@ impl State {
         self.events.insert(self.last, Arc::new(event.clone()));
         match &event.kind {
             EventKind::ApprovalRequested { approval } => {
+                // A request that is asked again keeps its id.
+                self.approvals.retain(|open| open.approval.id != approval.id);
+                self.decided.remove(&approval.id);
                 self.approvals.push(OpenApproval {
                     approval: approval.clone(),
+                    parent: event.parent.clone(),
                     asked: Instant::now(),
+                    is_awaited: false,
                     decision: None,
                 });
             }
-            EventKind::ApprovalDecided { id, .. } => self.approvals.retain(|asked| asked.approval.id != *id),
+            EventKind::ApprovalDecided { id, .. } => {
+                self.approvals.retain(|open| open.approval.id != *id);
+                self.decided.insert(id.clone());
+            }
             EventKind::RunFinished { ending, spent, .. } if event.parent.is_none() => {
                 self.finished = Some((*ending, *spent));
             }
@@ -135,9 +160,18 @@ impl ActiveTurn {
     }
 
     pub async fn decision(&self, id: &str) -> Decision {
+        self.state.send_modify(|state| {
+            state
+                .approvals
+                .iter_mut()
+                .filter(|open| open.approval.id == id)
+                .for_each(|open| open.is_awaited = true);
+        });
         self.wait_for(|state| {
-            let asked = state.approvals.iter().find(|open| open.approval.id == id);
-            asked.and_then(|open| open.decision.clone()).or(state.defers.then_some(Decision::Defer))
+            state
+                .approval(id)
+                .and_then(|open| open.decision.clone())
+                .or(state.defers.then_some(Decision::Defer))
         })
         .await
     }
@@ -184,13 +218,32 @@ impl ActiveTurn {
         self.state.borrow().undecided().map(|open| open.asked).min()
     }
 
-    /// Returns whether the turn was waiting for this decision.
+    /// Waits while the turn is on its way to asking for `id`, or to pausing.
+    pub async fn waiting_for(&self, id: &str) -> Waiting {
+        self.wait_for(|state| match state.approval(id) {
+            _ if state.result.is_some() => Some(Waiting::Ended),
+            Some(OpenApproval { decision: Some(_), .. }) => Some(Waiting::Decided),
+            Some(open) => (open.is_awaited && !state.defers).then_some(Waiting::ForClient),
+            None => state.decided.contains(id).then_some(Waiting::Decided),
+        })
+        .await
+    }
+
+    /// Returns whether the turn was waiting for this decision. One for the rest of the run also approves the same
+    /// agent's other calls of that tool, which were made together with this one and are already waiting.
     pub fn decide(&self, id: &str, decision: Decision) -> bool {
+        let is_for_run = decision.clone().without_name().0 == Decision::ApproveForRun;
         self.state.send_if_modified(|state| {
-            let is_undecided =
-                |asked: &&mut OpenApproval| asked.approval.id == id && asked.decision.is_none();
-            let asked = state.approvals.iter_mut().find(is_undecided).filter(|_| !state.defers);
-            asked.map(|open| open.decision = Some(decision)).is_some()
+            let Some(asked) = state.undecided().find(|open| open.approval.id == id) else { return false };
+            let (tool, parent) = (asked.approval.tool.clone(), asked.parent.clone());
+            for open in state.approvals.iter_mut().filter(|open| open.decision.is_none()) {
+                let is_alike =
+                    open.approval.tool == tool && open.parent == parent && open.approval.problem.is_none();
+                if open.approval.id == id || (is_for_run && is_alike) {
+                    open.decision = Some(decision.clone());
+                }
+            }
+            true
         })
     }
 

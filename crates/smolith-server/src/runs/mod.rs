@@ -1,6 +1,7 @@
 //! Starts turns and keeps track of them. Each is a task of its own, so it goes on when its client disconnects.
 
 mod active_turn;
+mod decisions;
 mod follow;
 
 use std::collections::{HashMap, VecDeque};
@@ -12,7 +13,7 @@ use axum::http::StatusCode;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use smolith::{Approval, Decision, Ending, Error, ErrorKind, Journal, Spent, Value};
+use smolith::{Ending, Error, ErrorKind, Journal, Spent, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError};
 
 pub use self::active_turn::{ActiveTurn, EventId, StopOnDrop};
@@ -158,35 +159,6 @@ impl RunManager {
             _ => return Ok((self.journal.answer(id).await?.unwrap_or_default(), ending, spent)),
         };
         Err(ApiError::new(StatusCode::UNPROCESSABLE_ENTITY, why_none))
-    }
-
-    pub async fn approvals(&self, id: &str) -> Result<Vec<Approval>, ApiError> {
-        match self.active_turn(id).filter(|active| !active.is_ending()) {
-            Some(active) => Ok(active.approvals()),
-            None => Ok(self.journal.approvals(id).await?),
-        }
-    }
-
-    /// Decides an approval. A paused run goes on once it has no other, if `resume` is set.
-    pub async fn decide(
-        self: &Arc<Self>,
-        id: &str,
-        approval: &str,
-        decision: Decision,
-        resume: bool,
-    ) -> Result<(), ApiError> {
-        if let Some(active) = self.active_turn(id) {
-            if active.decide(approval, decision.clone()) {
-                return Ok(());
-            }
-            // It may be pausing this very moment.
-            let _ = tokio::time::timeout(GRACE, active.ending()).await;
-        }
-        self.journal.decide(id, approval, decision).await?;
-        if resume && !self.is_clustered(id).await && self.journal.approvals(id).await?.is_empty() {
-            self.start(id, None).await?;
-        }
-        Ok(())
     }
 
     /// Whether the run was given to a cluster, whose workers have its agent and resume it themselves.
