@@ -26,16 +26,17 @@ def delegated(**options):
     )
 
 
-def paying(**options):
+def paying(first="9", **options):
+    # Version 0.1.0 refused an amount given as text. Later ones convert it.
     replies = (
-        [call("a", "pay", to="Ada")],
+        [call("a", "pay", to="Ada", amount=first)],
         [call("b", "pay", to="Ada", amount=2)],
         [call("c", "final_answer", answer="paid")],
     )
     return _agent(ToolCallingAgent, [pay], replies, options)
 
 
-def pause(name, journal, table="sales.csv"):
+def pause(name, journal, table="sales.csv", **options):
     """Runs the agent `name` up to its approval."""
-    agent = globals()[name](journal=journal)
+    agent = globals()[name](journal=journal, **options)
     assert agent.run("Go.", files=[table], run_id=name, return_full_result=True).state == "paused"

@@ -30,7 +30,9 @@ def released(tmp_path):
 def current(tmp_path):
     (tmp_path / "sales.csv").write_text(agents.TABLE.replace("Total,13\n", ""))
     for name in RUNS:
-        agents.pause(name, tmp_path / "runs.db", tmp_path / "sales.csv")
+        agents.pause(
+            name, tmp_path / "runs.db", tmp_path / "sales.csv", **({"first": "9x"} if name == "paying" else {})
+        )
     return tmp_path / "runs.db"
 
 
@@ -61,11 +63,8 @@ def rewrite(path, table, column, where, old, new):
 @pytest.mark.parametrize("name", RUNS)
 def test_replies_that_would_now_be_read_otherwise_resume_as_they_were_read(request, version, name):
     path = request.getfixturevalue(version)
-    for old, new in [
-        ("<code>", "<run>"),
-        ("I am done.", "final_answer(0)"),
-        (r"{\"to\": \"Ada\"}", r"{\"to\": \"Ada\", \"amount\": 9}"),
-    ]:
+    changes = [("<code>", "<run>"), ("I am done.", "final_answer(0)")]
+    for old, new in changes + [("9x", "9")] * (version == "current"):
         rewrite(path, "entries", "value", "key LIKE '%/reply0'", old, new)
     finish(name, path)
 

@@ -28,6 +28,8 @@ pub mod task;
 mod terminal;
 pub mod text;
 pub mod tool;
+mod tool_error;
+mod tool_spec;
 pub mod toolbox;
 pub mod value;
 

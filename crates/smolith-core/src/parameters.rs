@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use crate::python::{is_required, signature};
 use crate::schema::{HostObjects, Schema};
-use crate::tool::{ToolError, ToolSpec};
+use crate::tool_error::ToolError;
+use crate::tool_spec::ToolSpec;
 use crate::value::{TAG, Writer};
 use crate::{Json, Value};
 

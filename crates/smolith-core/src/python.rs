@@ -1,6 +1,6 @@
 //! Writing tools, types and values the way Python does.
 
-use crate::tool::ToolSpec;
+use crate::tool_spec::ToolSpec;
 use crate::{Json, Value};
 
 /// Schemas may refer to themselves, so types are spelled out only this deep.

@@ -19,25 +19,26 @@ impl Driver {
         if !memory.steps().next_back().is_some_and(|step| matches!(**step, Step::Task(_))) {
             return Ok(attachment::read_tables(&scope.task, settings));
         }
-        let (step, contents) = match scope.released().and_then(|turn| turn.task_step(first)) {
-            // Its tables are in the sandbox's saved state.
-            Some(step) => (step, Vec::new()),
-            None => {
-                let key = format!("contents/{}", scope.path());
-                let recorded = scope.recall(&key)?;
-                let is_new = recorded.is_none();
-                let contents = match recorded {
-                    Some(contents) => contents,
-                    None => self.read_files().await,
-                };
-                let (step, warnings) = prompts::task_step(settings, &scope.task, &contents)?;
-                if is_new {
-                    scope.record(key, &contents);
-                    warnings.iter().for_each(|warning| scope.warn(warning));
+        let (step, contents) =
+            match scope.released().filter(|_| !scope.is_replay()).and_then(|turn| turn.task_step(first)) {
+                // Its tables are in the sandbox's saved state.
+                Some(step) => (step, Vec::new()),
+                None => {
+                    let key = format!("contents/{}", scope.path());
+                    let recorded = scope.recall(&key)?;
+                    let is_new = recorded.is_none();
+                    let contents = match recorded {
+                        Some(contents) => contents,
+                        None => self.read_files().await,
+                    };
+                    let (step, warnings) = prompts::task_step(settings, &scope.task, &contents)?;
+                    if is_new {
+                        scope.record(key, &contents);
+                        warnings.iter().for_each(|warning| scope.warn(warning));
+                    }
+                    (step, contents)
                 }
-                (step, contents)
-            }
-        };
+            };
         let kept = memory.steps().len() - 1;
         memory.rewrite(kept, [Arc::new(Step::Task(step))]);
         Ok(contents)
@@ -65,9 +66,7 @@ impl Driver {
     /// The variables that hold the tables among `contents`.
     pub(super) async fn table_variables(&self, contents: &[Content]) -> Flow<Vec<(String, Value)>> {
         let (scope, mut variables) = (&self.scope, attachment::variables(contents));
-        let is_released =
-            |recorder: &&crate::journal::Recorder| recorder.released(scope.path(), scope.call_id()).is_some();
-        let Some(recorder) = scope.recorder().filter(|recorder| recorder.is_replay()).filter(is_released)
+        let Some(recorder) = scope.recorder().filter(|_| scope.is_replay() && scope.released().is_some())
         else {
             return Ok(variables);
         };

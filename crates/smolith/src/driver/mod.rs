@@ -25,7 +25,6 @@ pub use hooks::{Hooks, Stepper};
 pub use parent::Parent;
 pub use scope::Listener;
 pub(crate) use scope::Scope;
-use smolith_core::action::Parsed;
 use smolith_core::message::Message;
 use smolith_core::run::{Given, Need, Reading, Run};
 
@@ -116,9 +115,10 @@ impl Driver {
     async fn begin_step(&mut self, number: u32, purpose: Purpose, memory: &mut Memory) -> Flow<Given> {
         self.scope.set_step(number);
         (self.purpose, self.attempts) = (purpose, 0);
-        let released = self.scope.released().filter(|_| self.scope.has_recorded(&self.key("reviewed")));
-        if let Some(step) =
-            released.filter(|_| purpose == Purpose::Action).and_then(|turn| turn.finished(number))
+        if let Some(turn) =
+            self.scope.released().filter(|_| purpose == Purpose::Action && !self.scope.is_replay())
+            && let Some(step) =
+                turn.finished(number).filter(|_| self.scope.has_recorded(&self.key("reviewed")))
         {
             self.last_prompt = memory.messages();
             return Ok(Given::Finished(Box::new(step)));
@@ -141,8 +141,8 @@ impl Driver {
     /// How an earlier attempt read this, which stands even if this version would read it otherwise.
     fn confirm(&self, reading: Reading, number: u32) -> Flow<Reading> {
         let Some(recorder) = self.scope.recorder() else { return Ok(reading) };
-        let reading = match (reading, self.scope.released().and_then(|turn| turn.code(number))) {
-            (Reading::Parsed(parsed), Some(action)) => Reading::Parsed(Parsed { action, ..parsed }),
+        let reading = match (reading, self.scope.released()) {
+            (Reading::Parsed(parsed), Some(turn)) => Reading::Parsed(turn.as_read(number, parsed)),
             (reading, _) => reading,
         };
         let key = match reading {

@@ -180,10 +180,13 @@ impl Scope {
         self.shared.recorder.as_ref()
     }
 
-    /// What this agent's events say of a resumed turn that version 0.1.0 began.
+    /// What this agent's events say of its turn, if version 0.1.0 began that.
     pub(super) fn released(&self) -> Option<ReleasedTurn<'_>> {
-        let recorder = self.recorder().filter(|recorder| !recorder.is_replay())?;
-        recorder.released(&self.path, self.call_id())
+        self.recorder()?.released(&self.path, self.call_id())
+    }
+
+    pub(super) fn is_replay(&self) -> bool {
+        self.recorder().is_some_and(Recorder::is_replay)
     }
 
     pub(super) fn has_recorded(&self, key: &str) -> bool {

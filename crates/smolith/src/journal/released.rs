@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use smolith_core::action::Action;
+use smolith_core::action::{Action, Parsed, Route};
 use smolith_core::message::{Message, Part, Role};
 use smolith_core::prompts;
 use smolith_core::settings::{Settings, Style};
@@ -11,7 +11,7 @@ use smolith_core::tool::FINAL_ANSWER;
 
 use super::Recorder;
 use crate::memory::{ActionStep, MistakeKind, Step, TaskStep};
-use crate::{Event, EventKind, File, ToolSpec};
+use crate::{Event, EventKind, File, ToolError, ToolSpec};
 
 /// One agent's part of such a turn.
 pub(crate) struct ReleasedTurn<'a> {
@@ -56,14 +56,37 @@ impl ReleasedTurn<'_> {
             .cloned()
     }
 
-    /// The code that action `number` began to run.
-    pub fn code(&self, number: u32) -> Option<Action> {
-        self.events().filter(|event| event.step == number).find_map(|event| match &event.kind {
+    /// The reply of action `number`, which is `parsed` so now, as it was read then.
+    pub fn as_read(&self, number: u32, parsed: Parsed) -> Parsed {
+        let began = self.events().filter(|event| event.step == number).find_map(|event| match &event.kind {
             EventKind::Code { thought, code } => {
                 Some(Action::Code { thought: thought.clone(), code: code.clone() })
             }
             _ => None,
-        })
+        });
+        let action = match (began, self.finished(number), parsed.action) {
+            (Some(code), ..) => code,
+            (_, Some(ActionStep { code, error: Some(error), .. }), _)
+                if error.kind == MistakeKind::Parsing =>
+            {
+                Action::Refused { code, reason: error.message }
+            }
+            (_, Some(step), Action::Calls(mut calls)) => {
+                for ((_, route), result) in calls.iter_mut().zip(&step.results) {
+                    let reason =
+                        result.text.strip_prefix("Error: ").filter(|_| result.is_error).unwrap_or_default();
+                    if ["wrong arguments for ", "The arguments are not valid JSON"]
+                        .iter()
+                        .any(|start| reason.starts_with(start))
+                    {
+                        *route = Route::Refuse(ToolError::new(reason));
+                    }
+                }
+                Action::Calls(calls)
+            }
+            (.., action) => action,
+        };
+        Parsed { action, ..parsed }
     }
 
     /// The task as the model read it, found by its first `file`.
