@@ -57,9 +57,8 @@ class ClusterRun:
                     seen += 1
                     if event["type"] == "approval_requested":
                         # A resumed run asks again for whatever is still open.
-                        if (
-                            request := (event["turn"], event["approval"]["id"], event["approval"].get("problem"))
-                        ) in asked:
+                        request = (event["turn"], event["approval"]["id"], event["approval"].get("problem"))
+                        if request in asked:
                             continue
                         asked.add(request)
                     yield event
