@@ -49,6 +49,14 @@ impl Converter {
             if let Some(whole) = numbers::whole(form).filter(|_| place.allows(INTEGER)) {
                 return self.replace(form, whole, place);
             }
+            // The validator would take it for an integer.
+            if form.as_f64().is_some_and(|float| float.fract() == 0.0) && place.allows(INTEGER) {
+                return Err(self.wrong(
+                    &form.to_string(),
+                    place,
+                    "a float this large may be rounded, so write its digits",
+                ));
+            }
             if self.mismatch.is_none() && !place.is_free() {
                 self.mismatch = Some(self.wrong(&head(&plain(form).to_string(), 100), place, ""));
             }

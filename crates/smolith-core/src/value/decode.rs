@@ -34,15 +34,7 @@ impl Value {
         if self.is_plain() {
             return Ok(Self { encoded: self.encoded.clone(), buffers: Vec::new() });
         }
-        let (mut encoded, mut used, mut is_sound) = (Json::clone(&self.encoded), HashSet::new(), true);
-        // Python copies each buffer that a form names, so one large buffer must not be named many times.
-        super::each_buffer(&mut encoded, &mut |index, _| {
-            is_sound &= self.buffer(index).is_some() && used.insert(index.as_u64());
-        });
-        if !is_sound {
-            return Err("it names a buffer that is missing or already used".to_owned());
-        }
-        Ok(self.part(&Decoder { value: self, writer }.any(&encoded)?))
+        Ok(self.part(&Decoder { value: self, writer }.any(&self.encoded)?))
     }
 }
 

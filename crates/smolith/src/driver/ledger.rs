@@ -51,7 +51,7 @@ struct Book {
     earlier: Vec<Admitted>,
     /// Those that the agent's tools, as they are now, do not take.
     unusable: Vec<(String, Intent)>,
-    has_refused: bool,
+    has_waited: bool,
     /// What this attempt believes that it gave a tool, which got the first attempt's arguments instead.
     never_sent: Vec<String>,
 }
@@ -107,12 +107,13 @@ impl Ledger {
         let before = loop {
             match self.try_admit(&call) {
                 Ok(admitted) => return Ok(Ok(admitted)),
-                Err(rival) if is_alone || self.book.lock().has_refused || start.elapsed() > REORDERING => {
+                Err(rival) if self.book.lock().has_waited || start.elapsed() > REORDERING => {
                     break rival;
                 }
                 Err(_) => tokio::time::sleep(REORDERING / 100).await,
             }
         };
+        self.book.lock().has_waited = true;
         if let Some(recorder) = self.scope.recorder() {
             recorder.expect_arguments(
                 &format!("{} of {tool}", before.id),
@@ -132,7 +133,6 @@ impl Ledger {
             self.scope.tell_model(text);
             return Ok(Ok(*before));
         }
-        self.book.lock().has_refused = true;
         let outcome = match self.scope.has_asked(&before.id) && !self.has_started(&before.id) {
             true => "is made as the user decides, once this step ends".to_owned(),
             false => self.outcome(&before.id, tool, &before.arguments)?,
