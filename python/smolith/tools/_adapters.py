@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import inspect
 import keyword
+import os
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from .._function_type_hints_utils import hints_of
 from .._types.schemas import schema_of
+from ._host_files import allowed_roots, permitted_copies
 from ._spec import by_name, inputs_of
 from ._tool import Tool
 
@@ -68,8 +71,9 @@ class LangChainTool(Adapter):
 class GradioTool(Adapter):
     _why_unsavable = "it wraps a Gradio tool object"
 
-    def __init__(self, gradio_tool: Any) -> None:
+    def __init__(self, gradio_tool: Any, allow_paths: Iterable[str | os.PathLike[str]] = ()) -> None:
         super().__init__()
+        self._allowed = allowed_roots(allow_paths)
         if not all(hasattr(gradio_tool, each) for each in ("name", "description", "run")):
             raise TypeError(
                 "from_gradio takes an object with `name`, `description` and `run`, as in gradio_tools. "
@@ -86,4 +90,5 @@ class GradioTool(Adapter):
                 self.inputs[name] = {"description": "", **schema_of(hints.get(name, Any)), **optional}
 
     def _run(self, arguments: dict[str, Any]) -> Any:
-        return self._gradio_tool.run(**self._given(arguments))
+        with permitted_copies(self._given(arguments), self._allowed) as given:
+            return self._gradio_tool.run(**given)

@@ -6,7 +6,6 @@ import io
 import json
 import mimetypes
 import os
-import shutil
 import tempfile
 import urllib.parse
 from collections.abc import Iterable
@@ -16,7 +15,7 @@ from .._imports import require
 from .._types import media
 from ..agent_types import AgentAudio, handle_agent_output_types
 from ._adapters import Adapter, identifier
-from ._host_files import open_for_upload
+from ._host_files import allowed_roots, copy_into, open_permitted
 from ._spec import type_of
 
 _MEDIA_TYPES = {"Image": "image", "Audio": "audio"}
@@ -35,8 +34,7 @@ class SpaceTool(Adapter):
         allow_paths: Iterable[str | os.PathLike[str]],
     ) -> None:
         super().__init__()
-        paths = [allow_paths] if isinstance(allow_paths, str | os.PathLike) else allow_paths
-        self._allowed = [os.path.realpath(os.path.expanduser(path)) for path in paths]
+        self._allowed = allowed_roots(allow_paths)
         # Given no token, the client would send the stored one to any address.
         host = urllib.parse.urlsplit(space_id).hostname
         is_foreign = host is not None and not host.endswith(".hf.space")
@@ -114,10 +112,8 @@ class _Uploads:
         if isinstance(file, AgentAudio):
             name, source = os.path.basename(file), open(file, "rb")
         elif isinstance(file, str | os.PathLike):
-            name, source = os.path.basename(file), open_for_upload(os.fspath(file), self._allowed)
+            name, source = os.path.basename(file), open_permitted(os.fspath(file), self._allowed)
         else:
             mime, data = (getattr(file, "mime", ""), file) if isinstance(file, bytes) else media.encode(file)
             name, source = "file" + (mimetypes.guess_extension(mime) or ""), io.BytesIO(data)
-        with source, open(os.path.join(tempfile.mkdtemp(dir=self._folder), name), "xb") as copy:
-            shutil.copyfileobj(source, copy)
-        return copy.name
+        return copy_into(self._folder, name, source)

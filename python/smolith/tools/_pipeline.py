@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
 from typing import Any
 
 from .._imports import require
 from ..agent_types import handle_agent_input_types, handle_agent_output_types
+from ._host_files import allowed_roots, permitted_copies
 from ._tool import Tool
 
 
@@ -14,7 +16,8 @@ class PipelineTool(Tool):
     """A tool in three stages, `encode`, `forward` and `decode`, around a model that is loaded on first use.
 
     A subclass sets `model_class` and `default_checkpoint`, and the processors' classes unless `AutoProcessor` serves.
-    The model and the processors may each be given as an object or as a checkpoint's name.
+    The model and the processors may each be given as an object or as a checkpoint's name. As an image or a
+    sound, an agent's model can name only the files that the agent was given or made, and those under `allow_paths`.
     """
 
     pre_processor_class: Any = None
@@ -22,6 +25,7 @@ class PipelineTool(Tool):
     post_processor_class: Any = None
     default_checkpoint: str | None = None
     skip_forward_signature_validation = True
+    _allowed: Iterable[str] = ()
 
     def __init__(
         self,
@@ -32,9 +36,12 @@ class PipelineTool(Tool):
         device_map: Any = None,
         model_kwargs: dict[str, Any] | None = None,
         token: str | None = None,
+        *,
+        allow_paths: Iterable[str | os.PathLike[str]] = (),
         **hub_kwargs: Any,
     ) -> None:
         super().__init__()
+        self._allowed = allowed_roots(allow_paths)
         self.model: Any = self.default_checkpoint if model is None else model
         if self.model is None:
             raise ValueError(f"{type(self).__name__} has no `default_checkpoint`: pass `model`.")
@@ -65,7 +72,11 @@ class PipelineTool(Tool):
 
     def encode(self, raw_inputs: Any) -> Any:
         """The model's inputs for the tool's arguments."""
-        return self.pre_processor(raw_inputs)
+        if not any(each["type"] in ("image", "audio") for each in self.inputs.values()):
+            return self.pre_processor(raw_inputs)
+        # Processors of images and sounds open a text as a path.
+        with permitted_copies(raw_inputs, self._allowed) as given:
+            return self.pre_processor(given)
 
     def forward(self, inputs: Any) -> Any:
         """The model's outputs."""

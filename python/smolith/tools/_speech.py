@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import io
-from typing import Any
+import os
+from collections.abc import Iterable
+from typing import Any, BinaryIO
 
 from .._imports import require
 from ..agent_types import AgentAudio
+from ._host_files import open_permitted
 from ._pipeline import PipelineTool
 
 
@@ -26,7 +29,7 @@ class SpeechToTextTool(PipelineTool):
 
     def encode(self, audio: Any) -> Any:
         extractor = self.pre_processor.feature_extractor
-        samples = _samples_of(audio, extractor.sampling_rate)
+        samples = _samples_of(audio, extractor.sampling_rate, self._allowed)
         # Whisper hears 30 seconds at a time: a shorter sound is padded to that, and a longer one kept whole.
         whole = {"truncation": False, "padding": "longest"} if len(samples) > extractor.n_samples else {}
         return extractor(
@@ -46,12 +49,20 @@ class SpeechToTextTool(PipelineTool):
         return args, kwargs
 
 
-def _samples_of(audio: Any, wanted_rate: int) -> Any:
+def _open(audio: Any, allowed: Iterable[str]) -> BinaryIO:
+    if isinstance(audio, bytes):
+        return io.BytesIO(audio)
+    if isinstance(audio, str | os.PathLike) and not isinstance(audio, AgentAudio):
+        return open_permitted(os.fspath(audio), allowed)
+    return open(AgentAudio(audio), "rb")
+
+
+def _samples_of(audio: Any, wanted_rate: int, allowed: Iterable[str]) -> Any:
     """One channel at the wanted rate."""
     numpy, soundfile = require("numpy", "audio"), require("soundfile", "audio")
     if isinstance(audio, str) and audio.startswith(("http://", "https://")):
         raise ValueError("A sound cannot be given by its address: download it, and pass the file.")
-    with io.BytesIO(audio) if isinstance(audio, bytes) else open(str(AgentAudio(audio)), "rb") as file:
+    with _open(audio, allowed) as file:
         try:
             channels, rate = soundfile.read(file, always_2d=True)
         except soundfile.LibsndfileError:

@@ -188,9 +188,12 @@ class Tool(BaseTool):
         return load("tools._gradio").SpaceTool(space_id, name, description, api_name, token, allow_paths)
 
     @staticmethod
-    def from_gradio(gradio_tool: Any) -> Tool:
-        """A tool from an object with `name`, `description` and `run`, as in the `gradio_tools` package."""
-        return load("tools._adapters").GradioTool(gradio_tool)
+    def from_gradio(gradio_tool: Any, *, allow_paths: Iterable[str | Path] = ()) -> Tool:
+        """A tool from an object with `name`, `description` and `run`, as in the `gradio_tools` package.
+
+        A model can name only the files that its agent was given or made, and those under `allow_paths`.
+        """
+        return load("tools._adapters").GradioTool(gradio_tool, allow_paths)
 
     @staticmethod
     def from_langchain(langchain_tool: Any) -> Tool:
