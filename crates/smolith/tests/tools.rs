@@ -2,7 +2,8 @@
 
 #![cfg(all(feature = "mcp", feature = "web"))]
 
-use std::io::Write;
+#[path = "../../../tests/support/skip.rs"]
+mod skip;
 
 use axum::Router;
 use axum::response::Html;
@@ -41,9 +42,7 @@ async fn a_page_on_an_allowed_host_is_read() {
 async fn servers_start_from_a_file_saved_on_windows() {
     const SERVER: &str = "mcp-server-filesystem";
     if !std::env::split_paths(&std::env::var_os("PATH").unwrap()).any(|folder| folder.join(SERVER).exists()) {
-        assert_ne!(std::env::var("SMOLITH_NO_SKIP").as_deref(), Ok("1"), "{SERVER} is not installed");
-        // The test runner would swallow `eprintln!`.
-        let _ = writeln!(std::io::stderr(), "skipped: {SERVER} is not installed");
+        skip::skip::<()>(&format!("{SERVER} is not installed"));
         return;
     }
     let folder = tempfile::tempdir().unwrap();

@@ -26,6 +26,8 @@ mod format;
 mod postgres;
 mod replay;
 mod sharing;
+#[path = "../../../../tests/support/skip.rs"]
+mod skip;
 mod sqlite;
 mod state;
 mod stores;

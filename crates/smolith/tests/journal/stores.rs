@@ -70,10 +70,7 @@ impl Server {
             script.arg(port.to_string()).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let Some(folder) = read_line(&mut script) else {
             assert_eq!(script.wait().unwrap().code(), Some(77), "PostgreSQL did not start");
-            assert!(std::env::var_os("SMOLITH_NO_SKIP").is_none(), "PostgreSQL is not installed");
-            // The test runner would swallow `eprintln!`.
-            let _ = writeln!(std::io::stderr(), "skipped: PostgreSQL is not installed");
-            return None;
+            return crate::skip::skip("PostgreSQL is not installed");
         };
         Some(Self { script: script.into(), port, folder: folder.into() })
     }

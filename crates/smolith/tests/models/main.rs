@@ -7,6 +7,8 @@ mod media;
 mod replies;
 mod server;
 mod sharing;
+#[path = "../../../../tests/support/skip.rs"]
+mod skip;
 mod wire;
 
 use std::sync::{Arc, Mutex};

@@ -1,6 +1,5 @@
 //! Images, sound and video reach the model in its own form, or a note does.
 
-use std::io::Write;
 use std::process::Command;
 
 use smolith::Media;
@@ -24,10 +23,7 @@ fn generated(source: &str, name: &str) -> Option<Vec<u8>> {
     let path = folder.path().join(name);
     if Command::new("ffmpeg").args(["-v", "error", "-f", "lavfi", "-i", source]).arg(&path).status().is_err()
     {
-        assert!(std::env::var_os("SMOLITH_NO_SKIP").is_none(), "ffmpeg is missing");
-        // The test runner would swallow `eprintln!`.
-        let _ = writeln!(std::io::stderr(), "skipped: ffmpeg is missing");
-        return None;
+        return crate::skip::skip("ffmpeg is missing");
     }
     Some(std::fs::read(path).unwrap())
 }
