@@ -31,7 +31,8 @@ pub trait Session: Send {
     fn run<'a>(&'a mut self, code: &'a str, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>>;
 
     /// The parts of the state (variables, random generators, files) that changed since the last checkpoint.
-    fn checkpoint(&mut self) -> BoxFuture<'_, Result<Checkpoint>> {
+    /// The user is warned if saving had to be cut off.
+    fn checkpoint<'a>(&'a mut self, _warn: Warn<'a>) -> BoxFuture<'a, Result<Checkpoint>> {
         Box::pin(async { Ok(Checkpoint::new()) })
     }
 
@@ -47,6 +48,9 @@ pub trait Session: Send {
 
 /// Named pieces of an interpreter's state, opaque to the host. `None` removes a piece.
 pub type Checkpoint = Vec<(String, Option<Bytes>)>;
+
+/// Takes what the user, not the model, should know.
+pub type Warn<'a> = &'a (dyn Fn(&str) + Sync);
 
 /// What running code can reach outside its sandbox.
 pub trait Host: Send + Sync {

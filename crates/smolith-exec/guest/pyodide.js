@@ -1,7 +1,8 @@
 // Runs the guest in Pyodide. Python has a worker to itself, so that this thread can always listen to the
-// host: it passes frames on, turns an empty frame into an interrupt, and exits when the stream ends.
+// host: it passes frames on, turns controls into signals, and exits when the stream ends.
 
-const SIGINT = 2;
+// SIGINT and SIGURG, by the number of their control. With no threads, nothing computes during a tool call.
+const SIGNALS = [2, 23];
 const OUT_OF_MEMORY = 12;
 
 async function loadPython(settings) {
@@ -96,7 +97,7 @@ async function listen(settings) {
     const header = await take(8);
     let [size, count] = new Uint32Array(header.buffer);
     if (size === 0) {
-      Atomics.store(signal, 0, SIGINT);
+      if (count in SIGNALS) Atomics.store(signal, 0, SIGNALS[count]);
       continue;
     }
     deliver(header);

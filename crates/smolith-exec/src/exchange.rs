@@ -1,6 +1,6 @@
 //! One command to a guest, from sending it to its report: serves tool calls, and holds the guest to its limits.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,17 +14,17 @@ use smolith_core::tool::{ToolError, ToolSpec};
 use smolith_core::{BoxFuture, Json, Result, Value};
 
 use crate::concurrent::IS_CONCURRENT;
-use crate::frame::Frame;
+use crate::frame::{Control, Frame};
 use crate::link::Link;
-use crate::notices;
 use crate::policy::{MB, Policy};
 use crate::printed::Printed;
 use crate::protocol::{self, Message, Report};
 use crate::stop::Stop;
+use crate::{allowance, notices};
 
 const TICK: Duration = Duration::from_millis(50);
-/// Commands other than a step get at least this long.
-const HOUSEKEEPING: Duration = Duration::from_secs(120);
+/// The calls of a step that was cut short get this long to end, so that their results are recorded.
+const LAST_CALLS: Duration = Duration::from_secs(1);
 const MAX_WARNINGS: usize = 20;
 /// The tool through which code calls the exposed methods of host objects.
 const METHOD_TOOL: &str = "_call_method";
@@ -40,53 +40,58 @@ pub(crate) struct Step<'a> {
 }
 
 /// How a command ended.
+#[derive(Default)]
 pub(crate) struct End {
     /// `None` if the guest has to be killed.
     pub report: Option<(Report, Vec<Bytes>)>,
     pub stop: Option<Stop>,
     pub printed: Printed,
+    /// The tools whose results the code never got.
+    pub cut_calls: Vec<String>,
 }
 
 pub(crate) struct Exchange<'a> {
     link: &'a mut Link,
     policy: &'a Policy,
     step: Option<Step<'a>>,
+    /// How much longer than a step the command may take.
+    overtime: Duration,
     calls: FuturesUnordered<BoxFuture<'a, Answered>>,
     /// The size of the frames of those calls.
     calls_size: u64,
+    /// The tool of each call whose result has not gone to the guest.
+    unanswered: BTreeMap<u64, String>,
     printed: Printed,
     warned: HashSet<String>,
-    /// The guest's own time, up to `counted_until`.
+    /// The time in which no call was under way, up to `counted_until`. What the guest computes during calls is
+    /// limited by whoever watches its process.
     used: Duration,
     counted_until: Instant,
-    next_inspection: Instant,
     stopping: Option<(Stop, Instant)>,
 }
 
 impl<'a> Exchange<'a> {
-    pub fn new(link: &'a mut Link, policy: &'a Policy, step: Option<Step<'a>>) -> Self {
-        let now = Instant::now();
+    pub fn new(link: &'a mut Link, policy: &'a Policy, step: Option<Step<'a>>, overtime: Duration) -> Self {
+        let longest = if step.is_some() { Duration::ZERO } else { allowance::MOST };
+        link.control(Control::Begin(policy.timeout.saturating_add(longest)));
         Self {
             link,
             policy,
             step,
+            overtime,
             calls: FuturesUnordered::new(),
             calls_size: 0,
+            unanswered: BTreeMap::new(),
             printed: Printed::default(),
             warned: HashSet::new(),
             used: Duration::ZERO,
-            counted_until: now,
-            next_inspection: now + TICK,
+            counted_until: Instant::now(),
             stopping: None,
         }
     }
 
     /// Interrupts the guest, now and at every tick until it reports.
     pub fn stop(&mut self, why: Stop) {
-        // A run that the host ends may be resumed, and then the outcome of its other calls must be known.
-        if !matches!(why, Stop::Host(_)) {
-            self.calls.clear();
-        }
         self.stopping.get_or_insert((why, Instant::now()));
         self.link.deferred.clear();
         self.link.interrupt();
@@ -94,23 +99,39 @@ impl<'a> Exchange<'a> {
 
     pub async fn finish(mut self) -> End {
         let served = self.serve().await;
+        self.link.process.pause();
+        // A thread may have left a call behind, and dropping it leaves its outcome unknown. A run that the host
+        // ends may be resumed, and then it must be known. Only a limit or a crash cannot wait.
+        let can_wait = served.is_ok() && matches!(self.stopping, None | Some((Stop::Host(_), _)));
+        let last_calls = async {
+            while let Some(answered) = self.calls.next().await {
+                if can_wait {
+                    self.on_answer(answered);
+                }
+            }
+        };
+        let _ = tokio::time::timeout(if can_wait { Duration::MAX } else { LAST_CALLS }, last_calls).await;
+        if self.stopping.is_some() {
+            // A call that ended the run just now has woken the guest.
+            self.link.process.pause();
+        }
         let stop = self.stopping.take().map(|(stop, _)| stop);
         let (report, stop) = match (served, stop) {
             // Being interrupted is not enough: it must also have let go of what it took.
             (Ok(_), Some(stop @ (Stop::Memory | Stop::Threads | Stop::Disk)))
-                if self.link.process.excess(self.policy).is_some() =>
+                if self.link.process.is_over_a_limit() =>
             {
                 (None, Some(stop))
             }
             (Ok(report), stop) => (Some(report), stop),
             (Err(fatal), stop) => (None, stop.or(Some(fatal))),
         };
-        End { report, stop, printed: self.printed }
+        End { report, stop, printed: self.printed, cut_calls: self.unanswered.into_values().collect() }
     }
 
     async fn serve(&mut self) -> Result<(Report, Vec<Bytes>), Stop> {
         let mut tick = std::pin::pin!(tokio::time::sleep(TICK));
-        let report = loop {
+        loop {
             let deferred = self.step.and_then(|_| self.link.deferred.pop_front());
             let frame = match deferred {
                 Some(frame) => frame,
@@ -129,15 +150,9 @@ impl<'a> Exchange<'a> {
                 },
             };
             if let Some(report) = self.on_frame(frame)? {
-                break report;
+                return Ok(report);
             }
-        };
-        self.link.process.set_paused(true);
-        // A thread may have left a call behind. Dropping it would leave its outcome unknown.
-        while let Some(answered) = self.calls.next().await {
-            self.on_answer(answered);
         }
-        Ok(report)
     }
 
     fn on_tick(&mut self) -> Result<(), Stop> {
@@ -149,17 +164,16 @@ impl<'a> Exchange<'a> {
             return Ok(());
         }
         self.count_time(self.calls.is_empty());
-        let limit =
-            if self.step.is_some() { self.policy.timeout } else { self.policy.timeout.max(HOUSEKEEPING) };
-        let now = Instant::now();
-        if self.used >= limit {
+        let overtime = match self.step {
+            Some(_) => self.overtime,
+            None => allowance::MOST.min(self.overtime + allowance::to_carry(self.link.arriving())),
+        };
+        if let Some(limit) = self.link.process.passed_limit() {
+            self.stop(limit);
+        } else if self.used >= self.policy.timeout.saturating_add(overtime) {
             self.stop(Stop::Time);
-        } else if now >= self.next_inspection {
-            if let Some(excess) = self.link.process.excess(self.policy) {
-                self.stop(excess);
-            }
-            // A large workspace is slow to measure, so it is measured less often.
-            self.next_inspection = Instant::now() + TICK.max(now.elapsed() * 3);
+        } else if self.used >= self.policy.timeout {
+            self.link.control(Control::Hurry);
         }
         Ok(())
     }
@@ -236,6 +250,7 @@ impl<'a> Exchange<'a> {
             self.count_time(self.calls.is_empty());
             self.calls_size += size;
             self.link.open_calls.insert(id);
+            self.unanswered.insert(id, tool.clone());
             let call = async move { (id, size, step.host.call(&tool, arguments).await) };
             self.calls.push(Box::pin(IS_CONCURRENT.scope(is_concurrent, call)));
         }
@@ -247,7 +262,10 @@ impl<'a> Exchange<'a> {
         self.calls_size -= size;
         match result {
             Ok(_) if self.stopping.is_some() => {}
-            Ok(result) => self.reply(id, result),
+            Ok(result) => {
+                self.unanswered.remove(&id);
+                self.reply(id, result);
+            }
             Err(error) => self.stop(Stop::Host(error)),
         }
     }

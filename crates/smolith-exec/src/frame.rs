@@ -7,11 +7,11 @@
 //! | 8 each | The length of each buffer |
 //! | | The JSON, then the buffers |
 //!
-//! An empty frame from the host asks a relay to interrupt the code.
+//! A header from the host that announces no JSON is a [`Control`], with a number in place of the count of buffers.
+
+use std::time::Duration;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-
-pub(crate) const INTERRUPT: Bytes = Bytes::from_static(&[0; HEADER]);
 
 const HEADER: usize = 8;
 const MAX_JSON: usize = 64 << 20;
@@ -22,6 +22,28 @@ const READ_SIZE: usize = 8 << 10;
 pub(crate) struct Frame {
     pub json: Bytes,
     pub buffers: Vec<Bytes>,
+}
+
+/// What reaches a guest even while it does not read: as a signal, or through the relay beside it.
+#[derive(Clone, Copy)]
+pub(crate) enum Control {
+    /// Stops the command.
+    Interrupt,
+    /// Stops only the model's code, where that runs while the guest loads or saves state.
+    Hurry,
+    /// A command begins, and may compute for this long.
+    Begin(Duration),
+}
+
+impl Control {
+    pub fn header(self) -> Bytes {
+        let number = match self {
+            Self::Interrupt => 0,
+            Self::Hurry => 1,
+            Self::Begin(allowance) => u32::try_from(allowance.as_millis()).unwrap_or(u32::MAX).max(2),
+        };
+        [0, number].map(u32::to_le_bytes).concat().into()
+    }
 }
 
 /// The start of a frame: everything but its buffers.

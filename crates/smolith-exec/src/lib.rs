@@ -5,6 +5,7 @@
 //!
 //! This crate is a part of `smolith` and has no stable interface of its own: depend on `smolith`.
 
+mod allowance;
 mod check;
 mod concurrent;
 mod convert;

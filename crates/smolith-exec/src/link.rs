@@ -10,7 +10,7 @@ use serde::Serialize;
 use smolith_core::{BoxFuture, Result};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 
-use crate::frame::{self, Decoder, Frame};
+use crate::frame::{self, Control, Decoder, Frame};
 use crate::policy::{MB, Policy};
 use crate::protocol::{self, Hello, Message, Touch};
 use crate::stop::{Ending, Stop};
@@ -38,17 +38,22 @@ pub(crate) trait Starter: Send {
 
 /// What the host can do to a guest besides talking to it. Dropping it ends the guest.
 pub(crate) trait Process: Send {
-    /// Returns false if the interrupt has to go through the stream.
-    fn interrupt(&mut self) -> bool {
+    /// Returns false if `control` has to go through the stream.
+    fn control(&mut self, _control: Control) -> bool {
         false
     }
 
-    /// Keeps the guest from running while nobody watches it, or lets it run again.
-    fn set_paused(&mut self, _paused: bool) {}
+    /// Keeps the guest from running until the next command begins.
+    fn pause(&mut self) {}
 
-    /// A limit that the guest is past, of those that the kernel cannot hold it to.
-    fn excess(&mut self, _policy: &Policy) -> Option<Stop> {
+    /// The limit for which the guest was frozen. It stays so until it is interrupted.
+    fn passed_limit(&self) -> Option<Stop> {
         None
+    }
+
+    /// Whether the guest holds more memory, threads or disk than it may.
+    fn is_over_a_limit(&self) -> bool {
+        false
     }
 
     /// Returns false if the file is not the guest's to change.
@@ -102,10 +107,19 @@ impl Link {
         }
     }
 
-    pub fn interrupt(&mut self) {
-        if !self.process.interrupt() {
-            self.send_raw(frame::INTERRUPT);
+    pub fn control(&mut self, control: Control) {
+        if !self.process.control(control) {
+            self.send_raw(control.header());
         }
+    }
+
+    /// How many bytes have come of a frame that is not yet whole.
+    pub fn arriving(&self) -> u64 {
+        self.decoder.unread.len() as u64
+    }
+
+    pub fn interrupt(&mut self) {
+        self.control(Control::Interrupt);
         for id in std::mem::take(&mut self.open_calls) {
             self.send("reply", &serde_json::json!({"id": id}), &[]);
         }

@@ -68,6 +68,31 @@ pub(crate) fn warning(kind: &str, subject: &str) -> Option<String> {
     })
 }
 
+/// For the model and the user, if a step was stopped while these tools were being called.
+pub(crate) fn cut_calls(mut tools: Vec<String>) -> Option<String> {
+    tools.sort();
+    tools.dedup();
+    let tools = tools.join(", ");
+    (!tools.is_empty())
+        .then(|| format!("Calls of these tools were under way, and may have had their effect: {tools}."))
+}
+
+pub(crate) fn nothing_saved(why: &str) -> String {
+    format!(
+        "The sandbox's state could not be saved, so a run that is resumed from this step has none of its variables \
+         and files. {}.",
+        last_line(why)
+    )
+}
+
+pub(crate) fn too_slow_to_save(variables: &[String]) -> String {
+    format!(
+        "Saving these variables ran the code past its time limit, so a run that is resumed from this step lacks \
+         them: {}. To raise the limit, pass executor_kwargs={{\"timeout_seconds\": ...}}.",
+        last_line(&variables.join(", "))
+    )
+}
+
 /// Whoever allows one of these will be stopped again at once, unless the first warning names both arguments.
 const NETWORK_PACKAGES: &[&str] = &["requests", "httpx", "aiohttp", "urllib3", "yfinance"];
 

@@ -70,7 +70,10 @@ pub(crate) struct Report {
     pub files: Vec<String>,
     pub parts: Vec<String>,
     pub removed: Vec<String>,
+    /// The variables and files that were not restored, or the variables that were too slow to save.
     pub lost: Vec<String>,
+    /// The bytes that it holds in memory and files. A lie gains it no more time than taking that many would.
+    pub size: u64,
 }
 
 pub(crate) fn parse(frame: &Frame) -> Result<Message, &'static str> {

@@ -1,10 +1,11 @@
 //! An interpreter that outlives its guests: when one has to be killed, the next command starts another.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::json;
-use smolith_core::code::{Checkpoint, CodeOutcome, File, Host, Session, Setup};
+use smolith_core::code::{Checkpoint, CodeOutcome, File, Host, Session, Setup, Warn};
 use smolith_core::{BoxFuture, Error, Json, Result};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
@@ -14,7 +15,7 @@ use crate::exchange::{End, Exchange, Step};
 use crate::link::{Link, Starter};
 use crate::policy::Policy;
 use crate::stop::Stop;
-use crate::{failure, notices};
+use crate::{allowance, failure, notices};
 
 /// So many names of files that the host has are remembered for the next guest.
 const MAX_KNOWN_FILES: usize = 10_000;
@@ -30,6 +31,8 @@ pub(crate) struct GuestSession {
     has_unreported_loss: bool,
     /// The guest may believe that the host has parts which never arrived.
     needs_whole_checkpoint: bool,
+    /// The bytes that the guest last said it holds.
+    size: u64,
 }
 
 enum Guest {
@@ -61,7 +64,7 @@ impl Drop for Busy<'_> {
         link.interrupt();
         let policy = self.policy.clone();
         *self.home = Guest::Stopping(self.runtime.spawn(async move {
-            let mut exchange = Exchange::new(&mut link, &policy, None);
+            let mut exchange = Exchange::new(&mut link, &policy, None, Duration::ZERO);
             exchange.stop(Stop::Cancelled);
             exchange.finish().await.report.map(|_| link)
         }));
@@ -78,6 +81,7 @@ impl GuestSession {
             known_files: BTreeSet::new(),
             has_unreported_loss: false,
             needs_whole_checkpoint: false,
+            size: 0,
         }
     }
 
@@ -101,7 +105,8 @@ impl GuestSession {
         if given.tools.len() + given.variables.len() + given.files.len() + given.imports.len() > 0 {
             let (body, buffers) = encode_setup(&given);
             link.send("prepare", &body, &buffers);
-            let end = Exchange::new(&mut link, &self.policy, None).finish().await;
+            let end = Exchange::new(&mut link, &self.policy, None, allowance::MOST).finish().await;
+            self.note_size(&end);
             self.prepared(&given, end)?;
         }
         self.guest = Guest::Idle(link);
@@ -110,18 +115,23 @@ impl GuestSession {
 
     /// Has the idle guest carry out a command.
     async fn command(&mut self, kind: &str, body: Json, buffers: Vec<Bytes>, host: Option<&dyn Host>) -> End {
+        let overtime = match kind {
+            "run" => Duration::ZERO,
+            "checkpoint" => allowance::to_save(self.size),
+            _ => allowance::to_load(&buffers),
+        };
         let Guest::Idle(link) = std::mem::replace(&mut self.guest, Guest::Absent) else {
-            return End { report: None, stop: Some(Stop::Closed), printed: Default::default() };
+            return End { stop: Some(Stop::Closed), ..End::default() };
         };
         let mut busy =
             Busy { link: None, home: &mut self.guest, policy: &self.policy, runtime: Handle::current() };
         let link = busy.link.insert(link);
         link.send(kind, &body, &buffers);
-        link.process.set_paused(false);
         let step = host.map(|host| Step { host, tools: &self.given.tools });
-        let mut end = Exchange::new(link, &self.policy, step).finish().await;
+        let mut end = Exchange::new(link, &self.policy, step, overtime).finish().await;
         let link = busy.link.take();
         drop(busy);
+        self.note_size(&end);
         match link {
             Some(link) if end.report.is_some() => self.guest = Guest::Idle(link),
             link => {
@@ -151,6 +161,10 @@ impl GuestSession {
              executor's memory_mb or disk_mb",
             notices::last_line(&why)
         )))
+    }
+
+    fn note_size(&mut self, end: &End) {
+        self.size = end.report.as_ref().map_or(0, |(report, _)| report.size);
     }
 
     fn note_files(&mut self, files: &[File]) {
@@ -186,7 +200,7 @@ impl GuestSession {
         if !earlier_loss.is_empty() {
             host.printed(&earlier_loss);
         }
-        let End { report, stop, printed } =
+        let End { report, stop, printed, cut_calls } =
             self.command("run", json!({"code": code}), Vec::new(), Some(host)).await;
         let (printed, unseen) = printed.finish();
         if !unseen.is_empty() {
@@ -195,13 +209,16 @@ impl GuestSession {
         let mut outcome = report.map(|(report, buffers)| outcome(report, buffers, host)).unwrap_or_default();
         outcome.printed = earlier_loss + &printed;
         self.note_files(&outcome.files);
+        if let Some(Stop::Host(error)) = stop {
+            return Err(error);
+        }
+        let cut_calls = notices::cut_calls(cut_calls).inspect(|text| host.warn(text));
         match stop {
-            Some(Stop::Host(error)) => return Err(error),
             Some(stop) if !outcome.is_final => {
                 if let Some(warning) = stop.notice().and_then(|kind| notices::warning(kind, "")) {
                     host.warn(&warning);
                 }
-                let lines = [outcome.error.take(), Some(stop.explain(&self.policy)), self.loss()];
+                let lines = [outcome.error.take(), Some(stop.explain(&self.policy)), cut_calls, self.loss()];
                 outcome.error = Some(lines.into_iter().flatten().collect::<Vec<_>>().join("\n"));
                 outcome.value = None;
             }
@@ -233,15 +250,21 @@ impl Session for GuestSession {
         Box::pin(self.run_step(code, host))
     }
 
-    fn checkpoint(&mut self) -> BoxFuture<'_, Result<Checkpoint>> {
+    fn checkpoint<'a>(&'a mut self, warn: Warn<'a>) -> BoxFuture<'a, Result<Checkpoint>> {
         Box::pin(async move {
             self.ensure_guest().await?;
             let whole = std::mem::replace(&mut self.needs_whole_checkpoint, true);
             let end = self.command("checkpoint", json!({"whole": whole}), Vec::new(), None).await;
-            let Some((report, buffers)) = end.report.filter(|(report, _)| report.error.is_none()) else {
+            let error = end.report.as_ref().and_then(|(report, _)| report.error.clone());
+            let Some((report, buffers)) = end.report.filter(|_| error.is_none()) else {
+                let why = end.stop.map(|stop| stop.explain(&self.policy)).or(error);
+                warn(&notices::nothing_saved(&why.unwrap_or_default()));
                 // Without its index, an older state cannot be mistaken for this one.
                 return Ok(vec![("index".to_owned(), Some(Bytes::new()))]);
             };
+            if !report.lost.is_empty() {
+                warn(&notices::too_slow_to_save(&report.lost));
+            }
             self.needs_whole_checkpoint = false;
             let changed = report.parts.into_iter().zip(buffers.into_iter().map(Some));
             Ok(changed.chain(report.removed.into_iter().map(|name| (name, None))).collect())

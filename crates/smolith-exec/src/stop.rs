@@ -54,6 +54,7 @@ impl Stop {
             Self::Closed => "The interpreter ended unexpectedly.".to_owned(),
             Self::Died(ending) => match ending.status {
                 Some(12) => Self::Memory.explain(policy),
+                Some(152) => Self::Time.explain(policy),
                 Some(139) => "The interpreter crashed with a segmentation fault.".to_owned(),
                 Some(137) => "The interpreter was killed, perhaps for using too much memory.".to_owned(),
                 Some(status @ 129..=192) => format!("The interpreter crashed with signal {}.", status - 128),
@@ -66,7 +67,7 @@ impl Stop {
     /// The kind of notice that tells the user which limit to raise.
     pub fn notice(&self) -> Option<&'static str> {
         match self {
-            Self::Time => Some("time"),
+            Self::Time | Self::Died(Ending { status: Some(152), .. }) => Some("time"),
             Self::Output => Some("output"),
             Self::Memory | Self::Died(Ending { status: Some(12), .. }) => Some("memory"),
             Self::Threads => Some("threads"),

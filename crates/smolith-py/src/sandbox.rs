@@ -6,7 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use pyo3::prelude::*;
 use smolith::{BoxFuture, Error, ErrorKind, Result, ToolError, ToolSpec, Value};
-use smolith_core::code::{Checkpoint, CodeOutcome, Host, Launcher, Session, Setup};
+use smolith_core::code::{Checkpoint, CodeOutcome, Host, Launcher, Session, Setup, Warn};
 use smolith_exec::Executor;
 use tokio::sync::{MappedMutexGuard, MutexGuard};
 
@@ -122,8 +122,8 @@ impl Session for Shared {
         })
     }
 
-    fn checkpoint(&mut self) -> BoxFuture<'_, Result<Checkpoint>> {
-        Box::pin(async { self.ready().await?.0.checkpoint().await })
+    fn checkpoint<'a>(&'a mut self, warn: Warn<'a>) -> BoxFuture<'a, Result<Checkpoint>> {
+        Box::pin(async move { self.ready().await?.0.checkpoint(warn).await })
     }
 
     fn restore(&mut self, parts: Vec<(String, Bytes)>) -> BoxFuture<'_, Result<Vec<String>>> {

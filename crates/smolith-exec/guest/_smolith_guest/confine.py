@@ -84,6 +84,12 @@ def withhold_reserve() -> None:
         _set_memory(_memory - _RESERVE)
 
 
+def peak_memory() -> int | None:
+    if not _HAS_LIMITS:
+        return None
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
 def _set_limits(settings: dict[str, Any]) -> None:
     global _memory
     _lower(resource.RLIMIT_FSIZE, settings["disk"])

@@ -1,6 +1,7 @@
 """Stops the model's code when the host says so, without losing its variables.
 
-The host repeats the signal until the step ends, and kills the guest if it does not.
+The host repeats the signal until the step ends, and kills the guest if it does not. When loading or saving state
+outlasts a step's time, the host repeats another signal, which stops only the model's part in that.
 """
 
 from __future__ import annotations
@@ -22,15 +23,29 @@ if TYPE_CHECKING:
 count = 0
 # An interrupt came while a frame was being sent or read.
 is_due = False
+# Whether the command is one that loads or saves state.
+is_between_steps = False
+# How the names of the files that hold the model's code begin.
+model_files: tuple[str, ...] = (STEP,)
+# How many more of the host's signals the value that is being loaded may outlast, imports aside.
+patience: int | None = None
+# How often `Overdue` was raised. The code that it passes through may turn it into another exception.
+overdue_count = 0
 
 
 class Interrupted(KeyboardInterrupt):
     pass
 
 
-def reset() -> None:
-    global count
-    count = 0
+class Overdue(BaseException):
+    """Gives up one value, and not the whole command."""
+
+
+def reset(between_steps: bool = False) -> None:
+    global count, is_between_steps, patience
+    count, is_between_steps, patience = 0, between_steps, None
+    if between_steps:
+        _signal.signal(_signal.SIGURG, _on_hurry)
     _signal.signal(_signal.SIGINT, _on_signal)
 
 
@@ -102,6 +117,18 @@ def _on_signal(number: int, top: FrameType | None) -> None:
     if count > 2:
         unwind(Interrupted())
     raise Interrupted
+
+
+def _on_hurry(number: int, top: FrameType | None) -> None:
+    global overdue_count, patience
+    files = [frame.f_code.co_filename for frame in stack(top)]
+    if not is_between_steps or f"<{channel.__name__}>" in files:
+        return
+    if patience is not None and not any(file.startswith("<frozen importlib") for file in files):
+        patience -= 1
+    if (patience is not None and patience <= 0) or any(file.startswith(model_files) for file in files):
+        overdue_count += 1
+        raise Overdue("the code ran past the time limit")
 
 
 def stack(frame: FrameType | None) -> Iterator[FrameType]:

@@ -16,7 +16,7 @@ import os
 import sys
 from binascii import crc32
 
-from . import pickling, workspace
+from . import interrupts, pickling, workspace
 from .records import Record
 
 TYPE_CHECKING = False
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from .worker import Worker
 
 _FORMAT = 1
+# The host signals 20 times a second, so these allow two seconds, and one more for each megabyte.
+_PATIENCE = 40
+_BYTES_PER_SIGNAL = 50_000
 
 
 class State:
@@ -36,6 +39,8 @@ class State:
         # Steps are only ever added, so they need no digests.
         self._sources_saved = 0
         self._unpicklable: set[str] = set()
+        # The variables that the last checkpoint gave up for taking too long.
+        self.overdue: set[str] = set()
         pickling.tools = lambda: worker.tools.functions
 
     def checkpoint(self, whole: bool) -> tuple[dict[str, Any], list[str]]:
@@ -101,18 +106,30 @@ class State:
         main, sys.modules["__main__"] = sys.modules["__main__"], type(sys)("__main__")
         try:
             suspects = self._unpicklable & variables.keys()
-            self._unpicklable = {name for name in suspects if not _is_picklable(variables[name])}
+            self._unpicklable, self.overdue = set(), set()
+            for name in suspects:
+                self._add(pickling.Dump(), name, variables[name])
             while True:
                 dump, pickles = pickling.Dump(), {}
-                try:
-                    for name, value in variables.items():
-                        if name not in self._unpicklable:
-                            pickles[name] = dump.add(value)
+                for name, value in variables.items():
+                    if name not in self._unpicklable:
+                        if (pieces := self._add(dump, name, value)) is None:
+                            break
+                        pickles[name] = pieces
+                else:
                     return pickles
-                except Exception:
-                    self._unpicklable.add(name)
         finally:
             sys.modules["__main__"] = main
+
+    def _add(self, dump: pickling.Dump, name: str, value: object) -> list[Any] | None:
+        before = interrupts.overdue_count
+        try:
+            return dump.add(value)
+        except (Exception, interrupts.Overdue):
+            self._unpicklable.add(name)
+            if interrupts.overdue_count > before:
+                self.overdue.add(name)
+            return None
 
     def restore(self, parts: dict[str, Any]) -> list[str]:
         """Returns the names of the variables and files that did not come back."""
@@ -132,7 +149,7 @@ class State:
             try:
                 __import__(name)
                 worker.imported.add(name)
-            except Exception:
+            except (Exception, interrupts.Overdue):
                 continue  # A variable that needs it is reported below.
         lost = self._restore_variables(index["variables"], parts)
         worker.chance.restore(_pickle.loads(parts["chance"]))
@@ -157,21 +174,18 @@ class State:
 
     def _restore_variables(self, saved: dict[str, int], parts: dict[str, Any]) -> list[str]:
         namespace, names = self._worker.namespace, list(saved)
-        read = pickling.reader([[parts[f"variable/{name}/{at}"] for at in range(saved[name])] for name in names])
+        pickles = [[parts[f"variable/{name}/{at}"] for at in range(saved[name])] for name in names]
+        read = pickling.reader(pickles)
         for at, name in enumerate(names):
             try:
+                # A pickle can call any function, such as `time.sleep`, with no frame of the model's.
+                interrupts.patience = _PATIENCE + len(pickles[at][0]) // _BYTES_PER_SIGNAL
                 value = read()
-            except Exception:
+            except (Exception, interrupts.Overdue):
                 return names[at:]  # Later pickles may refer to this one.
+            finally:
+                interrupts.patience = None
             # A record that this host has just given refers to a live object, and the saved one does not.
             if not (isinstance(value, Record) and isinstance(namespace.get(name), Record)):
                 namespace[name] = value
         return []
-
-
-def _is_picklable(value: object) -> bool:
-    try:
-        pickling.Dump().add(value)
-    except Exception:
-        return False
-    return True

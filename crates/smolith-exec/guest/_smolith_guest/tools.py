@@ -50,6 +50,8 @@ class Tools:
     def call(self, name: str, arguments: dict[str, Any]) -> Any:
         if interrupts.count or self.answer is not None:
             self._refuse_if_over()
+        if interrupts.is_between_steps and _thread.get_ident() == self._main_thread:
+            raise RuntimeError("no tool can be called while variables are loaded or saved")
         is_plain = "$" not in arguments and all(map(values.is_plain, arguments.values()))
         encoded, buffers = (arguments, []) if is_plain else values.encode(arguments)
         self._output.flush_lines()

@@ -52,11 +52,13 @@ def serve(worker: Worker, reader: int, writer: int, ruleset: int | None, root: s
     channel.send("done", {})
     while True:
         command, body, buffers = channel.command()
-        interrupts.reset()
+        interrupts.reset(between_steps=command != "run")
         try:
-            channel.send("done", *getattr(worker, command)(body, buffers))
+            # These names are used again, so that nothing large is held while the guest waits.
+            body, buffers = getattr(worker, command)(body, buffers)
+            channel.send("done", body | {"size": worker.size()}, buffers)
         except BaseException as error:
-            channel.send("done", {"error": values.shorten(f"{type(error).__name__}: {error}")})
+            channel.send("done", {"error": values.shorten(f"{type(error).__name__}: {error}"), "size": worker.size()})
         del body, buffers
 
 
@@ -70,6 +72,7 @@ class Worker:
         self._output = Output(self.channel)
         self._charts = Charts()
         self._state: State | None = None
+        self._size_of_files = 0
         self.tools = Tools(self.channel, self._output)
         records.call_tool = self.tools.call
         # The code's globals are a real `__main__`, where pickle, dataclasses and typing look for them.
@@ -82,6 +85,7 @@ class Worker:
     def settle(self, settings: dict[str, Any]) -> None:
         self.channel.limit = settings["message"]
         self.root: str = settings["workspace"]
+        interrupts.model_files += (self.root,)
         self.chance = Chance()
         self.returned = workspace.Changes(self.root)
         self._settings = settings
@@ -103,6 +107,10 @@ class Worker:
             for name, value in sorted(self.namespace.items(), key=lambda item: item[0] in LEFTOVERS)
             if isinstance(name, str) and not name.startswith("__") and name not in self.tools.functions
         }
+
+    def size(self) -> int:
+        """The most that a checkpoint could have to go through."""
+        return (confine.peak_memory() or self._settings["memory"]) + self._size_of_files
 
     def current_folder(self) -> str:
         try:
@@ -154,7 +162,8 @@ class Worker:
 
     def checkpoint(self, body: dict[str, Any], _: list[Any]) -> Report:
         changed, removed = interrupts.interruptible(self._saver().checkpoint, body["whole"])
-        return {"parts": list(changed), "removed": removed}, list(changed.values())
+        lost = sorted(self._saver().overdue.difference(LEFTOVERS))
+        return {"parts": list(changed), "removed": removed, "lost": lost}, list(changed.values())
 
     def restore(self, body: dict[str, Any], buffers: list[Any]) -> Report:
         parts = dict(zip(body["parts"], buffers, strict=True))
@@ -225,7 +234,8 @@ class Worker:
     def _take_files(self, report: dict[str, Any], room: int) -> dict[str, bytes]:
         present = workspace.listing(self.root)
         changed = self.returned.since_last(present)
-        if sum(status.st_size for status in present.values()) >= self._settings["disk"]:
+        self._size_of_files = sum(status.st_size for status in present.values())
+        if self._size_of_files >= self._settings["disk"]:
             for name in changed:
                 os.unlink(f"{self.root}/{name}")
             self._denials.notice("disk")

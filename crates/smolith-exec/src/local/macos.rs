@@ -1,14 +1,15 @@
 //! Confinement on macOS: a Seatbelt profile, applied by `sandbox-exec`.
 #![cfg_attr(target_os = "linux", allow(dead_code))]
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use smolith_core::Result;
 
 use super::Confinement;
-use super::process::Usage;
 use super::reach::Reach;
 use super::server::Installation;
+use super::usage::Usage;
 use crate::notices::refusal;
 use crate::policy::Policy;
 use crate::programs::Programs;
@@ -50,7 +51,11 @@ pub(super) fn describe(_: &Programs) -> String {
     "Seatbelt; memory and native threads are not capped".to_owned()
 }
 
-pub(super) fn usage(_pid: i32, _is_many: bool) -> Usage {
+pub(super) fn groups() -> HashMap<i32, Vec<i32>> {
+    HashMap::new()
+}
+
+pub(super) fn usage(_members: &[i32]) -> Usage {
     Usage::default()
 }
 

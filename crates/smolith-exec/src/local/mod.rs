@@ -7,6 +7,8 @@ mod macos;
 mod process;
 mod reach;
 mod server;
+mod usage;
+mod watch;
 mod workspace;
 
 use std::os::fd::OwnedFd;
@@ -24,6 +26,7 @@ use macos as system;
 use self::process::LocalProcess;
 use self::reach::Reach;
 use self::server::Server;
+use self::watch::Watched;
 use self::workspace::Workspace;
 use crate::check::Check;
 use crate::failure;
@@ -67,17 +70,23 @@ impl LocalStarter {
         let reach = Reach::new(&server.python, &workspace, policy);
         let confinement = system::confinement(&self.programs, &server.python, &reach, policy)?;
 
-        let is_many = policy.subprocess || !confinement.wrapper.is_empty();
+        let cannot = |error| failure(format!("cannot start a sandbox: {error}; run fewer agents at once"));
         let (process, stream) =
-            LocalProcess::spawn(workspace.clone(), confinement.ruleset, reach.write, is_many).map_err(
-                |error| failure(format!("cannot start a sandbox: {error}; run fewer agents at once")),
-            )?;
-        let pid = process.pid.clone();
+            LocalProcess::spawn(workspace.clone(), confinement.ruleset, reach.write).map_err(cannot)?;
+        let slot = process.watched.clone();
         let mut link = Link::new(stream, Box::new(process), policy);
         let hello = link.hello().await;
         let hello = hello
             .map_err(|_| failure("cannot start a sandbox: the machine is out of processes or memory"))?;
-        let _ = pid.set(hello.pid);
+        let watched = Watched {
+            pid: hello.pid,
+            is_many: policy.subprocess || !confinement.wrapper.is_empty(),
+            workspace: workspace.root.clone(),
+            server: server.clone(),
+            policy: policy.clone(),
+            state: Default::default(),
+        };
+        let _ = slot.set(watched.start().map_err(cannot)?);
 
         if !confinement.wrapper.is_empty() {
             let program = Program::new("worker", None);

@@ -3,7 +3,7 @@
 use std::fs::{self, DirBuilder};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use smolith_core::Result;
@@ -45,35 +45,6 @@ impl Workspace {
     pub fn is_usable(&self) -> bool {
         self.server.is_ours()
     }
-
-    /// The bytes in it, unless it has too many files or hides some.
-    pub fn size(&self) -> Option<u64> {
-        self.measure(MAX_ENTRIES).ok()
-    }
-
-    fn measure(&self, max_entries: usize) -> io::Result<u64> {
-        let (mut folders, mut entries, mut size) = (vec![self.root.clone()], 0, 0u64);
-        while let Some(folder) = folders.pop() {
-            let listing = match fs::read_dir(folder) {
-                // The guest removed it just now.
-                Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
-                    continue;
-                }
-                listing => listing?,
-            };
-            for entry in listing.flatten() {
-                entries += 1;
-                match entry.metadata() {
-                    _ if entries > max_entries => return Err(io::Error::other("too many files")),
-                    Ok(found) if found.is_dir() => folders.push(entry.path()),
-                    Ok(found) => size = size.saturating_add(found.len()),
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    Err(error) => return Err(error),
-                }
-            }
-        }
-        Ok(size)
-    }
 }
 
 impl Drop for Workspace {
@@ -82,10 +53,39 @@ impl Drop for Workspace {
             return;
         }
         let remove = || fs::remove_dir_all(&self.root);
-        if self.measure(QUICK_ENTRIES).and_then(|_| remove()).is_err()
+        if measure(&self.root, QUICK_ENTRIES).and_then(|_| remove()).is_err()
             && self.server.request(Request::Remove, self.number, &[]).is_err()
         {
             let _ = remove();
         }
     }
+}
+
+/// The bytes in the workspace at `root`, unless it has too many files or hides some.
+pub(super) fn size(root: &Path) -> Option<u64> {
+    measure(root, MAX_ENTRIES).ok()
+}
+
+fn measure(root: &Path, max_entries: usize) -> io::Result<u64> {
+    let (mut folders, mut entries, mut size) = (vec![root.to_owned()], 0, 0u64);
+    while let Some(folder) = folders.pop() {
+        let listing = match fs::read_dir(folder) {
+            // The guest removed it just now.
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                continue;
+            }
+            listing => listing?,
+        };
+        for entry in listing.flatten() {
+            entries += 1;
+            match entry.metadata() {
+                _ if entries > max_entries => return Err(io::Error::other("too many files")),
+                Ok(found) if found.is_dir() => folders.push(entry.path()),
+                Ok(found) => size = size.saturating_add(found.len()),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(error),
+            }
+        }
+    }
+    Ok(size)
 }

@@ -35,13 +35,18 @@ pub async fn suite(executor: Executor, has_threads: bool) {
     cancellation(&mut sandbox).await;
     limits(&mut sandbox).await;
 
-    let parts = sandbox.session.checkpoint().await.unwrap();
+    let parts = sandbox.checkpoint().await;
     drop(sandbox);
     let mut next = Sandbox::start(&executor.timeout(Duration::from_secs(3)), &[]).await;
     let parts = parts.into_iter().filter_map(|(name, data)| Some((name, data?))).collect();
     assert_eq!(next.session.restore(parts).await.unwrap(), [""; 0]);
     assert_eq!(next.value("twice(total), open('out/sum.txt').read()").await, r#"[6,"3"]"#);
+    slow_state(&mut next).await;
     restarts(&mut next).await;
+    if has_threads {
+        let code = "import threading\nthreading.Thread(target=hang, args=[1]).start()\nwhile True: pass";
+        next.fails(code, "time limit of 3 seconds").await;
+    }
 }
 
 async fn steps(sandbox: &mut Sandbox) {
@@ -109,6 +114,13 @@ async fn limits(sandbox: &mut Sandbox) {
         .fails("with open('big', 'wb') as f:\n    for _ in range(20): f.write(bytes(1 << 20))", "disk limit")
         .await;
     assert_eq!(sandbox.value("total, os.path.exists('big')").await, "[3,false]");
+}
+
+async fn slow_state(sandbox: &mut Sandbox) {
+    sandbox.value("import time\nclass Slow:\n    def __reduce__(self): time.sleep(999)\nslow = Slow()").await;
+    sandbox.checkpoint().await;
+    let warnings = sandbox.warnings();
+    assert!(warnings.contains("lacks them: slow."), "{warnings}");
 }
 
 async fn restarts(sandbox: &mut Sandbox) {

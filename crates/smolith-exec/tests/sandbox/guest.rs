@@ -128,7 +128,7 @@ async fn a_thread_carries_on_in_the_next_step() {
     let start = "from concurrent.futures import ThreadPoolExecutor\n\
         job = ThreadPoolExecutor().submit(lambda: sum(echo(n) for n in range(2000)))";
     sandbox.value(start).await;
-    sandbox.session.checkpoint().await.unwrap();
+    sandbox.checkpoint().await;
     assert_eq!(sandbox.value("job.result()").await, "1999000");
 }
 

@@ -6,9 +6,12 @@ mod conformance;
 mod docker;
 mod guest;
 mod lifetime;
+mod limits;
 mod lying;
 mod remote;
 mod resume;
 mod runaway;
+#[path = "../../../../tests/support/skip.rs"]
+mod skip;
 mod support;
 mod work;

@@ -9,12 +9,12 @@ use crate::support::{Sandbox, file, peer, with_packages};
 
 /// The newest version of every part, as a journal keeps them.
 #[derive(Default)]
-struct Saved(BTreeMap<String, Bytes>);
+pub struct Saved(BTreeMap<String, Bytes>);
 
 impl Saved {
     /// Returns how many bytes were new.
-    async fn update(&mut self, sandbox: &mut Sandbox) -> usize {
-        let changes = sandbox.session.checkpoint().await.unwrap();
+    pub async fn update(&mut self, sandbox: &mut Sandbox) -> usize {
+        let changes = sandbox.checkpoint().await;
         let size = changes.iter().flat_map(|(_, data)| data).map(Bytes::len).sum();
         for (name, data) in changes {
             match data {
@@ -25,7 +25,7 @@ impl Saved {
         size
     }
 
-    async fn restore(&self, sandbox: &mut Sandbox) -> Vec<String> {
+    pub async fn restore(&self, sandbox: &mut Sandbox) -> Vec<String> {
         sandbox.session.restore(self.0.clone().into_iter().collect()).await.unwrap()
     }
 }

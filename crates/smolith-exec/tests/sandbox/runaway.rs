@@ -33,7 +33,7 @@ async fn endless_steps_are_stopped() {
         ("import time\nclass A:\n    def __repr__(self): time.sleep(1000)\nA()", true),
         ("import time\nclass A(Exception):\n    def __str__(self): time.sleep(1000)\nraise A", true),
         ("import signal, time\nsignal.signal(signal.SIGINT, signal.SIG_IGN)\ntime.sleep(1000)", false),
-        ("import os, signal\nos.kill(os.getpid(), signal.SIGSTOP)", false),
+        ("import os, signal\nos.kill(os.getpid(), signal.SIGSTOP)", true),
         ("import itertools\nsum(itertools.repeat(0))", false),
     ];
     let errors =

@@ -1,16 +1,17 @@
 //! A session with a host that records what it is told.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use serde_json::json;
-use smolith_core::code::{CodeOutcome, File, Host, Launcher, Session, Setup};
+use smolith_core::code::{Checkpoint, CodeOutcome, File, Host, Launcher, Session, Setup};
 use smolith_core::tool::{ToolError, ToolSpec};
 use smolith_core::{BoxFuture, Error, ErrorKind, Result, Value};
 use smolith_exec::Executor;
 use tokio::sync::{Barrier, Notify};
+
+pub use crate::skip::skip;
 
 /// Long enough that a busy machine does not cost interrupted code its variables.
 pub const PATIENT: Duration = Duration::from_secs(30);
@@ -102,6 +103,10 @@ impl Sandbox {
         self.session.run(code, &*self.host).await.unwrap()
     }
 
+    pub async fn checkpoint(&mut self) -> Checkpoint {
+        self.session.checkpoint(&|text| self.host.warn(text)).await.unwrap()
+    }
+
     /// The value of code that must succeed, as text.
     pub async fn value(&mut self, code: &str) -> String {
         let outcome = self.run(code).await;
@@ -129,14 +134,6 @@ impl Sandbox {
     pub fn warnings(&self) -> String {
         std::mem::take(&mut *self.host.warnings.lock().unwrap()).join("\n")
     }
-}
-
-/// Says that a test is skipped, which CI does not accept.
-pub fn skip<T>(why: &str) -> Option<T> {
-    assert!(std::env::var_os("SMOLITH_NO_SKIP").is_none(), "cannot skip: {why}");
-    // The test runner would swallow `eprintln!`.
-    let _ = writeln!(std::io::stderr(), "skipped: {why}");
-    None
 }
 
 pub fn program(name: &str) -> Option<PathBuf> {

@@ -75,7 +75,7 @@ impl Driver {
         let is_wanted = self.scope.recorder().is_some_and(|recorder| !recorder.is_replay());
         // If this is cut short the changes are lost, so the session must go too, and be restored from the journal.
         let Some(mut session) = sandbox.take_if(|_| is_wanted) else { return Ok(Checkpoint::new()) };
-        let changes = session.checkpoint().await?;
+        let changes = session.checkpoint(&|text| self.scope.warn(text)).await?;
         *sandbox = Some(session);
         Ok(changes)
     }

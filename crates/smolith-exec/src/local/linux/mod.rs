@@ -9,7 +9,7 @@ mod usage;
 use smolith_core::Result;
 
 pub(super) use self::files::touch;
-pub(super) use self::usage::{time_worked, usage};
+pub(super) use self::usage::{groups, time_worked, usage};
 use super::Confinement;
 use super::reach::Reach;
 use super::server::Installation;

@@ -1,16 +1,15 @@
 //! Measures what resource limits miss: they are per process or per file, and some ignore root.
 
+use std::collections::HashMap;
 use std::fs;
 use std::mem::MaybeUninit;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use crate::local::process::Usage;
+use crate::local::usage::Usage;
 
-/// The usage of the process `pid`, or of its whole group if that `is_many`.
-pub(in crate::local) fn usage(pid: i32, is_many: bool) -> Usage {
+pub(in crate::local) fn usage(members: &[i32]) -> Usage {
     let mut usage = Usage::default();
-    let members = if is_many { group(pid) } else { vec![pid] };
     for member in members {
         let status = fs::read(format!("/proc/{member}/status")).unwrap_or_default();
         let status = String::from_utf8_lossy(&status);
@@ -39,9 +38,13 @@ pub(in crate::local) fn time_worked(pid: i32) -> Option<Duration> {
     Some(Duration::new(time.tv_sec.try_into().ok()?, time.tv_nsec.try_into().ok()?))
 }
 
-fn group(leader: i32) -> Vec<i32> {
+/// The processes of each group on the machine.
+pub(in crate::local) fn groups() -> HashMap<i32, Vec<i32>> {
+    let mut groups: HashMap<i32, Vec<i32>> = HashMap::new();
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-    // SAFETY: `getpgid` takes and returns only numbers. rustix's would panic on the group 0 of kernel threads.
-    pids.filter(|pid| unsafe { libc::getpgid(*pid) } == leader).collect()
+    for pid in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+        // SAFETY: `getpgid` takes and returns only numbers. rustix's would panic on the group 0 of kernel threads.
+        groups.entry(unsafe { libc::getpgid(pid) }).or_default().push(pid);
+    }
+    groups
 }
