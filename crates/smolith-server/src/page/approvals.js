@@ -41,7 +41,7 @@ function drawApproval(approval) {
     } catch (error) {
       approval.isSent = false;
       fill(why, error.message).hidden = false;
-      why.scrollIntoView({ block: "nearest" });
+      why.nextElementSibling.scrollIntoView({ block: "nearest" });
     }
     listen();
   };
