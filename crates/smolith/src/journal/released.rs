@@ -13,6 +13,8 @@ use super::Recorder;
 use crate::memory::{ActionStep, MistakeKind, Step, TaskStep};
 use crate::{Event, EventKind, File, ToolError, ToolSpec};
 
+type Prompt<'a> = (&'a [Arc<Message>], &'a [Arc<ToolSpec>]);
+
 /// One agent's part of such a turn.
 pub(crate) struct ReleasedTurn<'a> {
     events: &'a [Event],
@@ -103,7 +105,7 @@ impl ReleasedTurn<'_> {
         Some(step)
     }
 
-    fn first_prompt(&self) -> Option<(&[Arc<Message>], &[Arc<ToolSpec>])> {
+    fn first_prompt(&self) -> Option<Prompt<'_>> {
         self.events().find_map(|event| match &event.kind {
             EventKind::Prompted { messages, tools, .. } => Some((&messages[..], &tools[..])),
             _ => None,
