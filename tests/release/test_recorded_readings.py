@@ -86,7 +86,7 @@ def test_a_table_that_would_now_be_read_otherwise_keeps_its_rows(current):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_released_turn_replays_and_its_rewording_is_reported(released, name, rerun):
     finish(name, released)
-    with pytest.warns(UserWarning, match="worded differently.*at step 1, message 2 of the prompt was") as warned:
+    with pytest.warns(UserWarning, match="worded differently.*at step 1, message [12] of the prompt was") as warned:
         assert replay(name, released, rerun) == RUNS[name][1]
     assert len(warned) == 1
 

@@ -62,6 +62,12 @@ def test_the_reference_server_from_npm_gives_text_data_and_pictures(everything):
     assert everything["echo"].safe_to_repeat
 
 
+def test_a_number_beyond_64_bits_keeps_its_digits(sdk_url):
+    with MCPClient({"url": sdk_url}) as tools:
+        assert named(tools)["add"](7**40, 1) == 7**40 + 1
+        assert named(tools)["load"]({"name": "Ark", "tonnes": 7**40})["tonnes"] == 7**40 + 1
+
+
 def test_optional_arguments_are_optional(everything):
     links = everything["get_resource_links"]
     assert links.inputs["count"]["nullable"] and "nullable" not in everything["echo"].inputs["message"]

@@ -35,7 +35,7 @@ pub fn calls(
             Ok(value) => {
                 step.media.extend(value.media());
                 let limit = limit.max(settings.observation_limit() / 8);
-                ToolResult::new(&call, head_and_tail(&value.to_string(), limit), false)
+                ToolResult::new(&call, head_and_tail(&value.to_observation(), limit), false)
             }
             Err((kind, problem)) => {
                 let problem = head_and_tail(&problem, limit.max(500));

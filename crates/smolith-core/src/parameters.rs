@@ -58,7 +58,8 @@ impl Parameters {
             Some((name, _)) => {
                 Err(self.wrong(&format!("{name}: this tool takes only numbers, text, lists and dicts")))
             }
-            None => Ok(arguments.to_json().into()),
+            None if arguments.is_plain() => Ok(arguments),
+            None => Ok(Value::from_json_text(&arguments.to_json_text())?),
         }
     }
 

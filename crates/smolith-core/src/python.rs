@@ -1,6 +1,7 @@
 //! Writing tools, types and values the way Python does.
 
 use crate::tool_spec::ToolSpec;
+use crate::value::write::{Syntax, written};
 use crate::{Json, Value};
 
 /// Schemas may refer to themselves, so types are spelled out only this deep.
@@ -63,6 +64,10 @@ fn nested_type_name(schema: &Json, root: &Json, depth: usize) -> String {
     let inner = |schema| nested_type_name(schema, root, depth + 1);
     let target = schema["$ref"].as_str().and_then(|path| root.pointer(path.trim_start_matches('#')));
     let schema = target.unwrap_or(schema);
+    // A Python tool's date reaches the code as a date, though JSON would make a string of it.
+    if let Some(class) = schema["x-python-type"].as_str() {
+        return class.to_owned();
+    }
     if let Some(choices) = schema["enum"].as_array() {
         return choices.iter().map(literal).collect::<Vec<_>>().join(" | ");
     }
@@ -104,11 +109,19 @@ fn properties(schema: &Json) -> impl Iterator<Item = (&String, &Json)> {
 
 /// A value as `print` would show it, or its description if it has one.
 pub fn show(value: &Value) -> String {
-    let encoded = value.wire().0;
-    if encoded.is_string() || (encoded.get("$").is_some() && encoded.get("text").is_some()) {
-        return value.to_string();
+    let form = value.wire().0;
+    if let Some(text) = value.as_text() {
+        return text.to_owned();
     }
-    literal(&value.to_json())
+    let Some(fields) = form["v"].as_object().filter(|_| form["$"] == "record") else {
+        return written(form, Syntax::Python);
+    };
+    let fields = fields.iter().map(|(name, field)| format!("{name}={}", written(field, Syntax::Python)));
+    let record =
+        format!("{}({})", form["type"].as_str().unwrap_or("object"), fields.collect::<Vec<_>>().join(", "));
+    let methods: Vec<_> = form["methods"].as_array().into_iter().flatten().filter_map(Json::as_str).collect();
+    // The methods come first, since a long record is cut at its end.
+    if methods.is_empty() { record } else { format!("(with methods {}) {record}", methods.join(", ")) }
 }
 
 /// JSON as a Python literal.

@@ -9,12 +9,15 @@ use serde::{Deserialize, Serialize};
 pub struct ToolError {
     message: String,
     exception: Option<String>,
+    /// JSON text from which the guest makes an exception of the tool's own class.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    class: Option<Box<str>>,
 }
 
 impl ToolError {
     /// A failure that `message` explains to the model.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), exception: None }
+        Self { message: message.into(), exception: None, class: None }
     }
 
     /// Names the Python exception, such as `KeyError`, that the calling code sees and can catch.
@@ -22,6 +25,17 @@ impl ToolError {
     pub fn raised_as(mut self, exception: impl Into<String>) -> Self {
         self.exception = Some(exception.into());
         self
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn of_class(self, class: Option<String>) -> Self {
+        Self { class: class.map(Into::into), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn class(&self) -> Option<&str> {
+        self.class.as_deref()
     }
 
     /// The explanation.

@@ -120,6 +120,7 @@ pub fn agent_spec(name: &str, description: &str) -> ToolSpec {
     let properties = json!({
         "task": {"type": "string", "description": "What to do, in full: the agent sees nothing else."},
         "additional_args": {"type": "object", "description": "Variables to hand over, by name."},
+        "images": {"type": "array", "items": {}, "description": "What it should look at, if not your task's images."},
     });
     let mut spec = ToolSpec::new(
         name,

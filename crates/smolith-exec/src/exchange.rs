@@ -283,7 +283,7 @@ impl<'a> Exchange<'a> {
                 self.link.send("reply", &Returned { id, value }, buffers);
             }
             Err(error) => {
-                let raised = json!({"id": id, "error": error.message(), "exception": error.exception()});
+                let raised = json!({"id": id, "error": error.message(), "exception": error.exception(), "class": error.class()});
                 self.link.send("reply", &raised, &[]);
             }
         }

@@ -21,9 +21,10 @@ macro_rules! modules {
 }
 
 /// The modules that the host's Python uses too.
-const SHARED: &[(&str, &str)] = modules!("arrays" "frames" "records" "scalars" "steps" "values");
+const SHARED: &[(&str, &str)] =
+    modules!("arrays" "frames" "objects" "records" "scalars" "steps" "tables" "values");
 const GUEST_ONLY: &[(&str, &str)] = modules!(
-    "chance" "channel" "charts" "confine" "denials" "forkserver" "hooks" "interrupts" "linux" "output" "pickling"
+    "chance" "channel" "charts" "confine" "denials" "exceptions" "forkserver" "hooks" "interrupts" "linux" "output" "pickling"
     "relay" "state" "tools" "worker" "workspace"
 );
 

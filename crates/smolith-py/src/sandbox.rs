@@ -146,7 +146,13 @@ impl Host for PythonHost {
         name: &'a str,
         arguments: Value,
     ) -> BoxFuture<'a, Result<Result<Value, ToolError>>> {
-        Box::pin(async move { Ok(tool::call(&self.0, name, arguments.into()).await) })
+        Box::pin(async move {
+            let result = tool::call(&self.0, name, arguments.into()).await;
+            for loss in result.iter().flat_map(Value::losses) {
+                self.warn(&format!("The result of `{name}` {}.", loss.text));
+            }
+            Ok(result)
+        })
     }
 }
 

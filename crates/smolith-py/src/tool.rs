@@ -107,16 +107,20 @@ pub fn result_from_py(result: &Bound<'_, PyAny>) -> PyResult<Result<Value, ToolE
     unless_failed(result, value::from_py)
 }
 
-/// Reads `(result, None)` or `(None, (exception name, message))`.
+/// Reads `(result, None)` or `(None, (exception name, message))`, where the exception's class may follow its message.
 pub fn unless_failed<T>(
     answer: &Bound<'_, PyAny>,
     read: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>,
 ) -> PyResult<Result<T, ToolError>> {
     let (result, failure): (Bound<'_, PyAny>, Bound<'_, PyAny>) = answer.extract()?;
-    Ok(match json::from_py::<Option<Failure>>(&failure)? {
+    #[derive(serde::Deserialize)]
+    struct Raised(Option<String>, String, #[serde(default)] Option<String>);
+    Ok(match json::from_py(&failure)? {
         None => Ok(read(&result)?),
-        Some((None, message)) => Err(ToolError::new(message)),
-        Some((Some(exception), message)) => Err(ToolError::new(message).raised_as(exception)),
+        Some(Raised(None, message, _)) => Err(ToolError::new(message)),
+        Some(Raised(Some(name), message, class)) => {
+            Err(ToolError::new(message).raised_as(name).of_class(class))
+        }
     })
 }
 

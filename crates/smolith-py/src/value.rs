@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::{PyBool, PyByteArray, PyDict, PyFloat, PyInt, PyList, PyString};
 use smolith::{Json, Value};
+use smolith_core::value::Loss;
 
 use crate::json;
 
@@ -18,10 +19,21 @@ pub struct Encoded(Value);
 
 #[pymethods]
 impl Encoded {
-    /// Keeps the buffers without copying them.
+    /// Keeps the buffers without copying them. Each loss comes with whether the model must hear of it.
     #[new]
-    fn new(form: &Bound<'_, PyAny>, buffers: Vec<PyBackedBytes>) -> PyResult<Self> {
-        Ok(Self(Value::from_wire(json::read(form)?, buffers.into_iter().map(Bytes::from_owner).collect())))
+    #[pyo3(signature = (form, buffers, losses = Vec::new()))]
+    fn new(
+        form: &Bound<'_, PyAny>,
+        buffers: Vec<PyBackedBytes>,
+        losses: Vec<(String, bool)>,
+    ) -> PyResult<Self> {
+        let value = Value::from_wire(json::read(form)?, buffers.into_iter().map(Bytes::from_owner).collect());
+        let losses = losses.into_iter().map(|(text, is_for_model)| Loss { text, is_for_model });
+        Ok(Self(value.with_losses(losses.collect())))
+    }
+
+    fn losses(&self) -> Vec<&str> {
+        self.0.losses().iter().map(|loss| loss.text.as_str()).collect()
     }
 
     /// An object with these fields.

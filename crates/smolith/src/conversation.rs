@@ -113,6 +113,7 @@ impl Conversation {
         let mut task = task.load(&self.agent.settings).await?;
         if let Some(parent) = &self.parent {
             parent.share_files(&mut task);
+            parent.share_images(&mut task);
         }
 
         let mut recorder = None;

@@ -12,6 +12,7 @@ from .._types.errors import AgentError
 INPUTS = {
     "task": {"type": "string", "description": "What to do, in full: the agent sees nothing else."},
     "additional_args": {"type": "object", "description": "Variables to hand over, by name.", "nullable": True},
+    "images": {"type": "array", "description": "What it should look at, if not your task's images.", "nullable": True},
 }
 
 

@@ -103,16 +103,17 @@ class _NamingToolbox(Toolbox):
 
     def look_up(self, tool: Any, argument: Any) -> Any:
         state = self.conversation.state
-        if (
-            tool is None
-            and type(argument) is dict
-            and any(_named_in(state, each) is not each for each in argument.values())
-        ):
-            return {name: _named_in(state, each) for name, each in argument.items()}
-        return argument if tool is None else _named_in(state, argument)
+        if tool is not None:
+            return _named_in(state, argument)
+        # A managed agent's `additional_args` and `images`.
+        given = list(argument.values()) if type(argument) is dict else argument if type(argument) is list else []
+        found = [_named_in(state, each) for each in given]
+        if all(new is old for new, old in zip(found, given, strict=True)):
+            return argument
+        return dict(zip(argument, found, strict=True)) if type(argument) is dict else found
 
-    def dump(self, name: str, result: Any) -> Any:
-        encoded = super().dump(name, result)
+    def dump(self, name: str, result: Any, losses: list[tuple[str, bool]]) -> Any:
+        encoded = super().dump(name, result, losses)
         if name == "final_answer" or not (is_image(result) or isinstance(result, AgentAudio)):
             return encoded
         label = "audio.mp3" if isinstance(result, AgentAudio) else "image.png"

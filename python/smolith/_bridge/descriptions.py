@@ -35,7 +35,7 @@ def describe(value: Any, values: Values, hinted: tuple[type, ...] = ()) -> Any:
 
 @functools.cache
 def _describer() -> Any:
-    codec, records = guest("values"), guest("records")
+    codec, objects = guest("values"), guest("objects")
 
     class Describer(codec.Encoder):  # type: ignore[name-defined, misc]
         hinted: tuple[type, ...]
@@ -54,8 +54,10 @@ def _describer() -> Any:
             form = super().typed(value)
             tag = form.get("$") if isinstance(form, dict) else None
             if tag == "record":
-                is_whole = form["v"] and len(form["v"]) == len(records.stored_fields(value))
+                is_whole = form["v"] and len(form["v"]) == len(objects.stored_fields(value))
                 form["note"] = "" if is_whole else "it may hold more than is shown"
+            elif tag == "pandas" and form["kind"] == "table":
+                form["text"] = _columns(value)
             elif tag in ("ndarray", "pandas") and hasattr(value, "shape"):
                 form["text"] = _table(value) if tag == "pandas" and hasattr(value, "index") else _array(value)
             return {**form, "fits": True} if tag in ("record", "tuple") and isinstance(value, self.hinted) else form
@@ -105,6 +107,17 @@ def _table(table: Any) -> str:
     return "\n".join(lines) + _left_out(rows - len(shown), "rows") + _left_out(columns - width, "columns")
 
 
+def _columns(table: Any) -> str:
+    """A table of polars or Arrow."""
+    tables = guest("tables")
+    names = list(tables.columns_of(table))
+    width = min(len(names), _SHOWN_COLUMNS)
+    lists = list(tables.lists_of(table.slice(0, _SHOWN_CELLS // max(width, 1))).values())[:width]
+    lines = [f"{type(table).__name__} of {len(table)} rows and {len(names)} columns: {_cells(names[:width])}"]
+    lines += map(_cells, zip(*lists, strict=True))
+    return "\n".join(lines) + _left_out(len(table) + 1 - len(lines), "rows") + _left_out(len(names) - width, "columns")
+
+
 def _cells(cells: Iterable[Any]) -> str:
     texts = (repr(cell.item() if type(cell).__module__ == "numpy" else cell) for cell in cells)
     return ", ".join(
@@ -130,6 +143,10 @@ def load(encoded: Any, values: Values, lost: list[LostObject], is_hosts: bool) -
             return (
                 guest("records").named_tuple(form["type"], form["names"], None, fields) if is_hosts else tuple(fields)
             )
+        if not isinstance(fields, dict):
+            if form.get("note") == "enum":
+                return fields
+            raise ValueError("it refers to an object that the host no longer holds; get the object again")
         lost.append(LostObject(fields, str(form.get("type")), is_hosts and not form.get("note")))
         return lost[-1]
 

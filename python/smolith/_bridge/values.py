@@ -4,18 +4,29 @@ from __future__ import annotations
 
 import itertools
 import os
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from .. import _native
 from .._imports import guest
 from .media import media_from_file
 
+#: One client object can hold dozens of locks and sockets.
+_MAX_LOSSES = 10
+
 
 class Values:
     """Converts the values of one conversation, and remembers the objects that crossed as records."""
 
-    def __init__(self) -> None:
+    #: Whether a tool's iterators have to be read before their items can reach the code.
+    copies = True
+
+    def __init__(self, imports: Collection[str] | None = None) -> None:
         self._objects: Any = None
+        #: The packages that the sandbox's code may import, if the values go to one.
+        self.imports = imports
+        #: Whether a model reads the values, with no code to look into them.
+        self.is_for_model = False
 
     @property
     def objects(self) -> Any:
@@ -23,12 +34,16 @@ class Values:
             self._objects = guest("values").Objects()
         return self._objects
 
-    def dump(self, value: Any) -> Any:
-        """Plain data or an `Encoded`, for Rust."""
-        if _native.is_plain(value):
+    def dump(self, value: Any, *, is_result: bool = False, losses: Sequence[tuple[str, bool]] = ()) -> Any:
+        """Plain data or an `Encoded`, for Rust. Only a tool's result may go as its `__str__`."""
+        if not losses and _native.is_plain(value):
             return value
-        form, buffers = guest("values").encode(value, self.objects)
-        return _native.Encoded(form, [each if isinstance(each, bytes) else bytes(each) for each in buffers])
+        from .encoder import NO_RESULT, HostEncoder
+
+        encoder = HostEncoder(self.objects, value if is_result else NO_RESULT, self.imports, self.is_for_model)
+        form = encoder.encode(value)
+        buffers = [each if isinstance(each, bytes) else bytes(each) for each in encoder.buffers]
+        return _native.Encoded(form, buffers, [*losses, *itertools.islice(encoder.losses.items(), _MAX_LOSSES)])
 
     def load(self, value: Any, stand_in: Any = None) -> Any:
         """The reverse of `dump`. Raises ValueError for a value that is forged, or whose original is gone."""
@@ -41,7 +56,7 @@ class Values:
     def load_or_describe(self, value: Any) -> Any:
         """As `load`, but an object that another process held arrives as its fields."""
         try:
-            return self.load(value)
+            return self.load(value, lambda _, data: data)
         except ValueError:
             return value.plain()
 
@@ -54,17 +69,20 @@ class Values:
 class LiveValues(Values):
     """For code that runs in this process: Rust sees a copy, and Python gets the object itself back."""
 
+    copies = False
+
     def __init__(self) -> None:
         super().__init__()
         self._live: dict[int, Any] = {}
         # A journal may bring back the labels of another process, which must match none of these.
         self._labels = itertools.count(int.from_bytes(os.urandom(6), "big"))
 
-    def dump(self, value: Any) -> Any:
+    def dump(self, value: Any, *, is_result: bool = False, losses: Sequence[tuple[str, bool]] = ()) -> Any:
         if _native.is_plain(value):
             return value
         try:
-            copy = super().dump(value)
+            form, buffers = guest("values").encode(value, self.objects)
+            copy = _native.Encoded(form, [bytes(each) for each in buffers])
         except ValueError:
             copy = guest("values").shorten(repr(value))
         label = next(self._labels)

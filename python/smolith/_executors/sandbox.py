@@ -56,7 +56,7 @@ class SandboxExecutor(BuiltInExecutor):
 
     def _open(self) -> None:
         self._process = os.getpid()
-        self._values = Values()
+        self._values = Values(self.additional_authorized_imports)
         self._native = _native.Sandbox(self._kind, self._options)
         _sandboxes.add(self._native)
         self._set(self._presets)
@@ -81,12 +81,15 @@ class SandboxExecutor(BuiltInExecutor):
     def _forget(self) -> None:
         """Drops all variables but those that `send_variables` set outside a run."""
         self._sandbox.close()
-        self._values = Values()
+        self._values = Values(self.additional_authorized_imports)
         self._set(self._presets)
 
     def _set(self, variables: dict[str, Any]) -> None:
         for name, value in variables.items():
-            self._sandbox.set_variable(name, self._values.dump(value))
+            encoded = self._values.dump(value)
+            for loss in encoded.losses() if type(encoded) is _native.Encoded else ():
+                warn(f"The variable `{name}` {loss}.")
+            self._sandbox.set_variable(name, encoded)
 
     @property
     def state(self) -> MutableMapping[str, Any]:

@@ -16,6 +16,7 @@ from .._memory.results import ActionOutput
 from .._memory.steps import ActionStep
 from .._memory.to_record import to_record
 from .._types.errors import AgentError, AgentGenerationError
+from .._types.media import is_image
 from .._types.overrides import is_overridden
 from ..monitoring import Timing
 from ..tools._toolbox import failure_of
@@ -116,13 +117,18 @@ async def _call_agent(run: Run, request: _native.CallAgent) -> object:
         managed = managed._acall
     try:
         call = run.toolbox.load(request.name, request.arguments)
-        task, variables = call.arguments["task"], call.arguments.get("additional_args")
+        given = {name: each for name in ("additional_args", "images") if (each := call.arguments.get(name))}
+        # `run` would take a text for the path of a file on the host.
+        if not all(
+            is_image(each) or isinstance(each, bytes) or hasattr(each, "_encoded") for each in given.get("images", ())
+        ):
+            raise TypeError("`images` takes images, or the names of variables that hold one. Name a file in the task")
         # The approver goes along, since this thread may be too busy running the agent to be asked later.
         with called_with(delegation=request, approver=run.approver), call:
             if run.toolbox.execute is not None:
                 report = await calling.call(run.toolbox.execute, request.name, call.copy_of_given())
             else:
-                report = await calling.call(managed, task, **({"additional_args": variables} if variables else {}))
+                report = await calling.call(managed, call.arguments["task"], **given)
         return await calling.convert(run.values.dump, report), None
     except Exception as error:
         return None, failure_of(error)

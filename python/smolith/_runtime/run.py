@@ -88,12 +88,14 @@ def _connect(run: Run, handler: RunRequests) -> None:
     executor = conversation.python_executor if agent._writes_code else None
     sandbox = native_agent.sandbox_of(executor)
     run.values = conversation.connect(executor, sandbox)
+    run.values.is_for_model = not agent._writes_code
     # A server asks its own users, unless the agent has a function for that.
     run.approver = None if run.served and not callable(agent.approver) else agent._approver() or run.approver
     run.model = PythonModel(agent)
     run.toolbox = agent._toolbox(native_agent.callables_of(agent, executor), run.values)
     run.toolbox.keeps_results = run.is_streamed and not agent._writes_code
     run.native_agent = native_agent.build(agent, executor, sandbox, approver=run.approver)
+    run.values.imports = agent._native_settings().get("imports") if sandbox else None
     conversation.native = conversation.native or _native.Conversation(run.native_agent)
     conversation.native.report_to(run.served and run.served.turn)
     if sandbox is not None:

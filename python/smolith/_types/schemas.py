@@ -106,7 +106,7 @@ def schema_of(hint: Any, within: tuple[Any, ...] = ()) -> dict[str, Any]:
 def _bare_schema(hint: Any, within: tuple[Any, ...]) -> dict[str, Any]:
     origin, args = typing.get_origin(hint) or hint, typing.get_args(hint)
     if is_union(hint):
-        return _either([schema_of(arg, within) for arg in args])
+        return either([schema_of(arg, within) for arg in args])
     if origin is typing.Literal:
         return _one_of([arg.value if isinstance(arg, enum.Enum) else arg for arg in args])
     if not isinstance(origin, type):
@@ -136,11 +136,11 @@ def _bare_schema(hint: Any, within: tuple[Any, ...]) -> dict[str, Any]:
 
 
 def _one_of(values: list[Any]) -> dict[str, Any]:
-    schema = _either([{"type": _SCALARS.get(type(value), "any")} for value in values])
+    schema = either([{"type": _SCALARS.get(type(value), "any")} for value in values])
     return {**schema, "enum": [value for value in values if value is not None]}
 
 
-def _either(schemas: list[dict[str, Any]]) -> dict[str, Any]:
+def either(schemas: list[dict[str, Any]]) -> dict[str, Any]:
     options = [schema for schema in schemas if schema["type"] != "null"]
     if len(options) <= 1:
         merged = options[0] if options else {"type": "null"}

@@ -12,6 +12,7 @@ from .._bridge import calling
 from .._function_type_hints_utils import argument_hints, description_of, get_json_schema
 from .._types.instances import build_argument, needs_building
 from .._types.limits import default_of, is_field, value_of
+from .._types.result_schemas import result_schema
 from ._prepared_call import is_converted
 from ._tool import Tool
 
@@ -59,7 +60,10 @@ class SimpleTool(Tool):
         self.output_schema = returns if returns.keys() - {"type", "nullable"} else None
         self.is_initialized = True
         self.__doc__ = function.__doc__
-        self._hints = {name: hint for name, hint in argument_hints(function).items() if name in self.inputs}
+        hints = argument_hints(function)
+        self._hints = {name: hint for name, hint in hints.items() if name in self.inputs}
+        #: The schema of what arrives, for as long as `output_type` and `output_schema` are the first two.
+        self._returns = self.output_type, self.output_schema, result_schema(hints.get("return", Any))
         self._adopt(function)
 
     def _adopt(self, function: Callable[..., Any]) -> None:

@@ -35,6 +35,9 @@ def spec_of(tool: Any) -> dict[str, Any]:
         elif type(default) in (str, int, float, bool):
             own.setdefault("default", default)
     returns = getattr(tool, "output_schema", None) or {"type": getattr(tool, "output_type", "any")}
+    hinted = getattr(tool, "__dict__", {}).get("_returns")
+    if hinted and hinted[:2] == (tool.output_type, tool.output_schema):
+        returns = hinted[2]
     return {
         "name": tool.name,
         "description": getattr(tool, "description", ""),

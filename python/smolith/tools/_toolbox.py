@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -19,8 +20,15 @@ from ._spec import spec_under
 METHOD_TOOL = "_call_method"
 _MEDIA = ("image", "audio")
 
-#: The result and None, or None and the name and message of the exception, which the model is told.
-Outcome = tuple[Any, tuple[str, str] | None]
+#: The attributes of an exception that code may read. Any other, such as a request's address, might hold a key.
+_ATTRIBUTES = (
+    "code status status_code reason errno strerror filename filename2 returncode msg pos lineno colno "
+    "sqlite_errorcode sqlite_errorname"
+).split()
+
+#: The nearest built-in class of an exception, what the model is told, and JSON that describes its own class.
+Failure = tuple[str, str, str | None]
+Outcome = tuple[Any, Failure | None]
 
 
 class Toolbox:
@@ -84,8 +92,9 @@ class Toolbox:
                     result = calling.resolve(self.execute(name, call.copy_of_given()))
                 else:
                     result = _typed(calling.resolve(self.tools[name](**call.arguments)), call.tool)
+                result, losses = calling.finish(self._read(result))
             files.note_result(result)
-            return self.dump(name, result), None
+            return self.dump(name, result, losses), None
         except Exception as error:
             return None, self._failure(error)
 
@@ -101,19 +110,31 @@ class Toolbox:
                 if not getattr(tool, "is_initialized", True):
                     await calling.call(tool._prepare)
                 result = _typed(await calling.call(getattr(tool, "forward", tool), **call.arguments), tool)
+                result, losses = await self._read(result)
             files.note_result(result)
-            return await calling.convert(lambda each: self.dump(name, each), result), None
+            return await calling.convert(lambda each: self.dump(name, each, losses), result), None
         except Exception as error:
             return None, self._failure(error)
 
-    def _failure(self, error: Exception) -> tuple[str, str]:
+    async def _read(self, result: Any) -> tuple[Any, list[tuple[str, bool]]]:
+        if not self.values.copies or _native.is_plain(result):
+            return result, []
+        from ._iterators import read_iterators
+
+        return await read_iterators(result)
+
+    def _failure(self, error: Exception) -> Failure:
         failure = failure_of(error)
         if self.raised is not None:
-            self.raised[failure] = error
+            self.raised[failure[:2]] = error
         return failure
 
-    def dump(self, name: str, result: Any) -> Any:
-        encoded = self.values.dump(result)
+    def dump(self, name: str, result: Any, losses: list[tuple[str, bool]]) -> Any:
+        # An answer goes back to the user, who gets the object itself.
+        is_answer = name == "final_answer"
+        encoded = self.values.dump(result, is_result=not is_answer, losses=losses)
+        if is_answer and type(encoded) is _native.Encoded and encoded.losses() and not losses:
+            encoded = _native.Encoded(encoded.form(), [bytes(each) for each in encoded.buffers()])
         if self.keeps_results:
             self._results.setdefault(name, []).append(result)
         return encoded
@@ -130,10 +151,25 @@ def _typed(result: Any, tool: Any) -> Any:
     return result
 
 
-def failure_of(error: Exception) -> tuple[str, str]:
-    """The name of the nearest built-in class, by which code can catch the exception, and what the model is told."""
-    kind = next(base for base in type(error).__mro__ if base.__module__ == "builtins")
-    if type(error) is KeyError and len(error.args) == 1:
-        # Its text quotes the key, and the code's own KeyError would quote that again.
-        return "KeyError", str(error.args[0])
-    return kind.__name__, str(error) if kind is type(error) else f"{type(error).__name__}: {error}"
+def failure_of(error: Exception) -> Failure:
+    classes = [base for base in type(error).__mro__ if issubclass(base, Exception)]
+    kind = next(base for base in classes if base.__module__ == "builtins")
+    # A KeyError's text quotes the key, and the code's own KeyError would quote that again.
+    text = str(error.args[0]) if type(error) is KeyError and len(error.args) == 1 else str(error)
+    message = text if kind is type(error) else f"{type(error).__name__}: {text}"
+    attributes = {}
+    for name in _ATTRIBUTES:
+        with contextlib.suppress(Exception):
+            attribute = getattr(error, name)
+            # An HTTPError's `filename` is its whole address.
+            if isinstance(attribute, str | int) and (not name.startswith("filename") or repr(attribute) in text):
+                attributes[name] = attribute
+    if kind is type(error) and not attributes:
+        return kind.__name__, message, None
+    import json
+
+    return (
+        kind.__name__,
+        message,
+        json.dumps([[(base.__module__, base.__qualname__) for base in classes], text, attributes]),
+    )

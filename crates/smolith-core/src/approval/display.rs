@@ -146,6 +146,7 @@ impl Writer<'_> {
             },
             "set" if !items.is_empty() => self.each(("{", "}"), items, Self::any),
             tag @ ("set" | "frozenset") => self.each((&format!("{tag}(["), "])"), items, Self::any),
+            "record" if !form["v"].is_object() => self.any(&form["v"]),
             "record" => {
                 let fields = form["v"].as_object().into_iter().flatten();
                 self.fields(form, fields.map(|(name, field)| (name.as_str(), field)));

@@ -3,7 +3,7 @@
 use super::files;
 use crate::attachment::Content;
 use crate::memory::TaskStep;
-use crate::python::{literal, show, type_name};
+use crate::python::{show, type_name};
 use crate::settings::{Settings, Style};
 use crate::task::Assignment;
 use crate::text::{head, head_and_tail, quoted};
@@ -28,7 +28,10 @@ pub(super) fn describe(
         let lines = task.variables.iter().map(|(name, value)| match runs_code {
             true => format!("\n- {name}: {}", summary(value)),
             false => {
-                format!("\n- {name}: {}", head_and_tail(&value.to_string(), settings.observation_limit()))
+                format!(
+                    "\n- {name}: {}",
+                    head_and_tail(&value.to_observation(), settings.observation_limit())
+                )
             }
         });
         let lead = if runs_code { "These variables are already defined:" } else { "You are given:" };
@@ -47,8 +50,8 @@ fn summary(value: &Value) -> String {
     let (kind, text) = match value.wire().0 {
         Json::Array(items) => {
             // Only the start is shown, so only the start is converted.
-            let start = items.iter().take(VALUE_BYTES).map(|item| value.part(item).to_json()).collect();
-            (format!("a list of {} items, ", items.len()), literal(&start))
+            let start = Value::list(items.iter().take(VALUE_BYTES).map(|item| value.part(item)));
+            (format!("a list of {} items, ", items.len()), show(&start))
         }
         Json::String(text) => {
             (format!("a str of {} characters, ", text.chars().count()), quoted(&head(text, VALUE_BYTES)))

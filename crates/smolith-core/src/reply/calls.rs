@@ -1,7 +1,7 @@
 //! Finding tool calls that a model wrote as text.
 
 use super::{closes_reasoning, invents_a_result, opens_reasoning};
-use crate::Json;
+use crate::{Json, Value};
 
 const NAME_KEYS: [&str; 4] = ["name", "tool", "tool_name", "action"];
 const ARGUMENT_KEYS: [&str; 6] = ["arguments", "parameters", "args", "input", "tool_input", "action_input"];
@@ -29,9 +29,10 @@ pub fn find_calls(reply: &str) -> Result<(Vec<Written>, &str), String> {
         } else if character == '{' && !made_up && broken.is_none() {
             let mut objects = serde_json::Deserializer::from_str(rest).into_iter::<Json>();
             match objects.next() {
-                Some(Ok(object)) => {
-                    collect_calls(&object, &mut calls);
+                Some(Ok(_)) => {
                     length = objects.byte_offset();
+                    let exact = Value::from_json_text(&rest[..length]).unwrap_or_default();
+                    collect_calls(exact.wire().0, &mut calls);
                 }
                 Some(Err(error)) if looks_like_call(rest) => broken = Some(error),
                 _ => {}
@@ -62,7 +63,7 @@ fn collect_calls(object: &Json, calls: &mut Vec<Written>) {
     let arguments = match ARGUMENT_KEYS.iter().find_map(|key| call.get(key)) {
         // OpenAI's form, which models imitate, holds the arguments as JSON text.
         Some(Json::String(text)) if text.trim_start().starts_with('{') => text.clone(),
-        Some(arguments) => arguments.to_string(),
+        Some(arguments) => Value::from_wire(arguments.clone(), Vec::new()).to_json_text(),
         None if call.as_object().is_some_and(|fields| fields.len() == 1) => "{}".to_owned(),
         None => return,
     };

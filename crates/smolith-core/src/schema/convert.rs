@@ -99,6 +99,12 @@ impl Converter {
 
     fn typed(&mut self, form: &mut Json, place: &Place) -> Result<Json, String> {
         let tag = form[TAG].as_str().unwrap_or_default().to_owned();
+        // An enum's value, an address's text or a container's items: the object, unless the tool asks for such data.
+        let is_data = tag == "record" && !form["v"].is_object() && form.get("label").is_none();
+        if is_data && !place.is_free() && (place.allows(kind_of(&form["v"])) || !place.allows(OBJECT)) {
+            let data = form["v"].take();
+            return self.replace(form, data, place);
+        }
         if tag == "record" || form.get("ref").is_some() || form.get("label").is_some() {
             return self.host_object(form, place);
         }

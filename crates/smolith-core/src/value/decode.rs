@@ -32,7 +32,7 @@ impl Value {
     #[doc(hidden)]
     pub fn decode(&self, writer: Writer) -> Result<Self, String> {
         if self.is_plain() {
-            return Ok(Self { encoded: self.encoded.clone(), buffers: Vec::new() });
+            return Ok(Self { encoded: self.encoded.clone(), buffers: Vec::new(), losses: None });
         }
         Ok(self.part(&Decoder { value: self, writer }.any(&self.encoded)?))
     }
@@ -107,7 +107,7 @@ impl Decoder<'_> {
             "set" | "frozenset" => Some(json!({TAG: tag, "v": self.sorted(inner()?)})),
             "object" if form.get("v").is_some() => Some(inner()?),
             "object" => form["text"].as_str().map(|text| json!({TAG: tag, "text": text})),
-            "record" if !form["v"].is_object() || form["v"].get(TAG).is_some() => None,
+            "record" if form["v"].is_null() || form["v"].get(TAG).is_some() => None,
             "record" => {
                 let keys = ["type", "ref", "note", "fits"];
                 let keys = if self.writer == Writer::Host { &keys[..] } else { &keys[..3] };

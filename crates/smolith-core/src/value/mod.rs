@@ -17,6 +17,7 @@
 mod compare;
 mod decode;
 mod parse;
+pub(crate) mod write;
 
 use std::fmt;
 use std::sync::Arc;
@@ -39,12 +40,25 @@ pub(crate) const TAG: &str = "$";
 pub struct Value {
     encoded: Arc<Json>,
     buffers: Vec<Bytes>,
+    losses: Option<Arc<[Loss]>>,
+}
+
+/// How a tool's result or a variable differs from what it was made of. The user is told once.
+#[doc(hidden)]
+#[derive(Debug, Clone, PartialEq)]
+pub struct Loss {
+    /// Goes on from "The result of `tool`" or "The variable `name`".
+    pub text: String,
+    /// Whether the model must hear it too, since the value does not show it.
+    pub is_for_model: bool,
 }
 
 impl Value {
     /// Converts anything that serde can write as JSON.
     pub fn new(value: impl Serialize) -> Result<Self, serde_json::Error> {
-        serde_json::to_value(value).map(Self::from)
+        // serde's tree has no room for a 128-bit number, but its text has.
+        let by_text = |_| Self::from_json_text(&serde_json::to_string(&value)?);
+        serde_json::to_value(&value).map(Self::from).or_else(by_text)
     }
 
     /// An object with these fields.
@@ -63,7 +77,9 @@ impl Value {
 
     /// Reads the value as a Rust type, by way of [`to_json`](Self::to_json).
     pub fn parse<T: DeserializeOwned>(&self) -> Result<T, serde_json::Error> {
+        // Only from its text can a number beyond 64 bits be read as an `i128` or a `u128`.
         serde_json::from_value(self.to_json())
+            .or_else(|error| serde_json::from_str(&self.to_json_text()).map_err(|_| error))
     }
 
     /// The nearest plain JSON: a tuple becomes a list, a date its ISO text, a data frame its description.
@@ -122,7 +138,19 @@ impl Value {
     /// Wraps the encoded form, which need not be trusted.
     #[doc(hidden)]
     pub fn from_wire(encoded: Json, buffers: Vec<Bytes>) -> Self {
-        Self { encoded: Arc::new(encoded), buffers }
+        Self { encoded: Arc::new(encoded), buffers, losses: None }
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_losses(self, losses: Vec<Loss>) -> Self {
+        Self { losses: (!losses.is_empty()).then(|| losses.into()), ..self }
+    }
+
+    /// They are not stored, nor passed on to a value that is made from this one.
+    #[doc(hidden)]
+    pub fn losses(&self) -> &[Loss] {
+        self.losses.as_deref().unwrap_or_default()
     }
 
     /// The encoded form.
@@ -269,9 +297,9 @@ impl From<Media> for Value {
 /// Text as it is, a described value by its description, and anything else as JSON.
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.encoded.get(TAG).and(self.encoded["text"].as_str()).or(self.as_str()) {
+        match self.as_text() {
             Some(text) => f.write_str(text),
-            None => f.write_str(&text_of(self.to_json())),
+            None => f.write_str(&self.to_json_text()),
         }
     }
 }

@@ -16,6 +16,12 @@ impl Value {
         }
         Ok(Self::from_wire(exact(text.trim(), rounded)?, Vec::new()))
     }
+
+    /// Whether serde, in reading `json`, may have made a float of a whole number.
+    #[doc(hidden)]
+    pub fn may_be_rounded(json: &Json) -> bool {
+        has_huge_float(json)
+    }
 }
 
 fn has_huge_float(json: &Json) -> bool {

@@ -17,7 +17,7 @@ import sys
 from binascii import crc32
 
 from . import interrupts, pickling, workspace
-from .records import Record
+from .records import Linked
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -186,6 +186,6 @@ class State:
             finally:
                 interrupts.patience = None
             # A record that this host has just given refers to a live object, and the saved one does not.
-            if not (isinstance(value, Record) and isinstance(namespace.get(name), Record)):
+            if not (isinstance(value, Linked) and value._reference and isinstance(namespace.get(name), Linked)):
                 namespace[name] = value
         return []

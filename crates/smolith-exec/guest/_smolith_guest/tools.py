@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import _thread
-import builtins
 import sys
 
 from . import interrupts, values
+from .exceptions import exception_of
 from .steps import STEP, FinalAnswer
 
 TYPE_CHECKING = False
@@ -19,10 +19,6 @@ if TYPE_CHECKING:
 
 # As an answer, these would arrive as `<generator object …>`.
 _LAZY = (type(each for each in ""), map, filter, zip)
-
-
-class ToolError(Exception):
-    __module__ = "builtins"
 
 
 class Tools:
@@ -61,7 +57,7 @@ class Tools:
             value = reply["value"]
             return values.decode(value, received) if type(value) in (dict, list) else value
         if "error" in reply:
-            raise _exception(reply["exception"], reply["error"])
+            raise exception_of(reply)
         raise interrupts.Interrupted
 
     def _is_concurrent(self) -> bool:
@@ -112,14 +108,3 @@ class Tools:
         listed = ", ".join(key if key in spec["required"] else f"{key}=None" for key in names)
         function.__text_signature__ = f"({listed})"  # type: ignore[attr-defined]
         return function
-
-
-def _exception(name: str | None, message: str) -> Exception:
-    kind = getattr(builtins, name or "", None)
-    if isinstance(kind, type) and issubclass(kind, Exception):
-        for base in kind.__mro__:
-            try:
-                return base(message)  # type: ignore[no-any-return]
-            except TypeError:
-                continue  # Such as UnicodeDecodeError, which takes five arguments.
-    return ToolError(f"{name}: {message}" if name else message)

@@ -9,11 +9,12 @@ from __future__ import annotations
 import sys
 
 from . import records
-from .records import Objects, Record
+from .objects import Objects, encode_object, public, stored_fields, unique
+from .records import Linked, Record
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Sequence
+    from collections.abc import Callable, Collection, Iterable, Sequence
     from typing import Any
 
 __all__ = ["Media", "Objects", "Record", "decode", "encode"]
@@ -26,6 +27,10 @@ MAX_RECORD_DEPTH = 8
 _LARGE_TEXT = 32 << 20
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
+_SEQUENCES = (("_collections_abc", "Sequence"), ("_collections_abc", "Set"), ("array", "array"))
+
+# Set in the guest: the packages that code may import besides the standard library.
+imports: Collection[str] = ("*",)
 
 
 class Media(bytes):
@@ -80,6 +85,10 @@ def is_instance(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def may_import(package: str) -> bool:
+    return package in sys.stdlib_module_names or any(name.partition(".")[0] in (package, "*") for name in imports)
+
+
 class Encoder:
     def __init__(self, objects: Objects | None) -> None:
         self.objects = objects
@@ -124,6 +133,9 @@ class Encoder:
     def mapping(self, value: Any) -> Any:
         if all(type(key) is str and key != "$" and (key.isascii() or key.isprintable()) for key in value):
             return dict(zip(value, self.each(value.values(), 1), strict=True))
+        if self.objects is None and any(isinstance(key, records.Text) for key in value):
+            # Whoever reads a dict expects text as its keys, and not the enum or address that it came from.
+            return self.mapping({str(key) if isinstance(key, records.Text) else key: value[key] for key in value})
         pairs = zip(self.each(value, 3), self.each(value.values(), 3), strict=True)
         return {"$": "dict", "v": [list(pair) for pair in pairs]}
 
@@ -143,8 +155,8 @@ class Encoder:
     def typed(self, value: Any) -> Any:
         if hasattr(type(value), "__smolith_value__"):
             return self.encode(value.__smolith_value__())
-        if isinstance(value, Record):
-            return records.encode_record(self, value)
+        if isinstance(value, Linked):
+            return records.encode_linked(self, value)
         if isinstance(value, Media):
             return self.buffer("media", value, mime=value.mime, text=repr(value))
         if isinstance(value, (bytes, bytearray, memoryview)):
@@ -156,12 +168,27 @@ class Encoder:
 
             if (encoded := arrays.encode(self, value)) is not NotImplemented:
                 return encoded
+        if "polars" in sys.modules or "pyarrow" in sys.modules:
+            from . import tables
+
+            if tables.package_of(value):
+                return tables.encode(self, value)
         if is_instance(value, "enum", "Enum") and self.objects is None:
             return self.encode(value.value)
         if self.objects is None or not is_instance(value, "enum", "Enum") or isinstance(value, (str, int)):
             if (encoded := self.standard(value)) is not NotImplemented:
                 return encoded
-        return records.encode_object(self, value)
+        return self.object(value)
+
+    def object(self, value: Any) -> Any:
+        """Anything else."""
+        if self.objects is None and is_instance(value, "sqlite3", "Row"):
+            return self.mapping(dict(zip(unique(value.keys()), value, strict=True)))
+        if self.objects is None and is_instance(value, "collections", "UserString"):
+            return self.encode(str(value))
+        if self.objects is None and any(is_instance(value, *name) for name in _SEQUENCES):
+            return self.each(value, 1)
+        return encode_object(self, value, public(stored_fields(value)))
 
     def standard(self, value: Any) -> Any:
         """The standard library's types. A subclass crosses as its base."""
@@ -208,6 +235,10 @@ class Decoder:
 
         if (read := scalars.READERS.get(encoded["$"])) is not None:
             return read(self, encoded)
+        if encoded["$"] == "pandas" and encoded["kind"] == "table":
+            from . import tables
+
+            return tables.decode(self, encoded)
         from . import arrays
 
         return arrays.decode(self, encoded)

@@ -74,7 +74,7 @@ class Worker:
         self._state: State | None = None
         self._size_of_files = 0
         self.tools = Tools(self.channel, self._output)
-        records.call_tool = self.tools.call
+        records.call_tool, values.imports = self.tools.call, self._imports
         # The code's globals are a real `__main__`, where pickle, dataclasses and typing look for them.
         self._main = type(sys)("__main__")
         self.namespace = vars(self._main)

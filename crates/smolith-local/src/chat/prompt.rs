@@ -141,7 +141,8 @@ impl Writer<'_> {
     }
 
     fn call(&self, call: &ToolCall) -> Json {
-        let arguments = serde_json::from_str(&call.arguments).unwrap_or_else(|_| json!(call.arguments));
+        let arguments = smolith_core::Value::from_json_text(&call.arguments)
+            .map_or_else(|_| json!(call.arguments), |arguments| arguments.to_json());
         self.defuse(&json!({"name": call.name, "arguments": arguments}))
     }
 

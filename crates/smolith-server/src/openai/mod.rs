@@ -126,7 +126,7 @@ impl Completion {
         let (answer, ending, spent) = self.chats.runs.answer(&self.run_id, &self.turn.0).await?;
         let wants_json = self.request.response_format["type"].as_str().is_some_and(|kind| kind != "text");
         let text = match &answer.media()[..] {
-            _ if wants_json && ending == Ending::Answered => answer.to_json().to_string(),
+            _ if wants_json && ending == Ending::Answered => answer.to_json_text(),
             [image] if image.mime().starts_with("image/") => {
                 format!(
                     "![The answer](data:{};base64,{})",

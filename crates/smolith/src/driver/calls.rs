@@ -77,9 +77,12 @@ impl Calls {
                 Err(error) => Err(error),
             }
         };
+        if let Ok(value) = &result {
+            scope.report_losses("The result of", &spec.name, value);
+        }
         scope.record(format!("result/{id}"), &result);
         scope.emit(|| {
-            let output = result.as_ref().map_or_else(ToolError::to_string, Value::to_string);
+            let output = result.as_ref().map_or_else(ToolError::to_string, Value::to_observation);
             let output = head_and_tail(&output, SHOWN_BYTES).into_owned();
             EventKind::ToolReturned { id, name: spec.name.clone(), output, is_error: result.is_err() }
         });

@@ -12,6 +12,9 @@ use super::{Flow, Scope, Stop};
 use crate::agent::Delegate;
 use crate::{ErrorKind, ToolError, Value};
 
+/// Further images among a managed agent's variables are only for its code and tools.
+const MAX_IMAGES_SHOWN: usize = 20;
+
 /// A manager's call of a managed agent.
 #[derive(Clone)]
 pub struct Parent(Arc<Call>);
@@ -57,6 +60,20 @@ impl Parent {
         match self.0.turns.fetch_add(1, Ordering::Relaxed) {
             0 => format!("{}-", self.0.id),
             turn => format!("{}+{turn}-", self.0.id),
+        }
+    }
+
+    /// Has the agent's model shown the images among its variables and, if it was handed none, those of the manager's
+    /// task, which have no names by which to hand them over.
+    pub(crate) fn share_images(&self, task: &mut Assignment) {
+        let held = task.variables.iter().flat_map(|(_, value)| value.media());
+        for image in held.filter(|media| media.mime().starts_with("image/")).take(MAX_IMAGES_SHOWN) {
+            if !task.media.contains(&image) {
+                task.media.push(image);
+            }
+        }
+        if task.media.is_empty() {
+            task.media.clone_from(&self.scope().task.media);
         }
     }
 

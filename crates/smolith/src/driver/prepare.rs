@@ -2,6 +2,7 @@
 
 use smolith_core::call::{Call, Prepared};
 use smolith_core::prompts;
+use smolith_core::settings::Style;
 use smolith_core::value::Writer;
 
 use super::approve::{Question, Verdict};
@@ -44,7 +45,7 @@ pub(super) async fn approved(scope: &Scope, call: &Admitted) -> Flow<Result<Prep
             (Ok(prepared), edit) if question.request.covers(&prepared.arguments, edit.as_ref()) => {
                 if edit.is_some() {
                     let what = format!("your call of {}", spec.name);
-                    scope.tell_model(prompts::edited(&what, &prepared.arguments.to_json().to_string()));
+                    scope.tell_model(prompts::edited(&what, &prepared.arguments.to_json_text()));
                     scope.record(format!("edited/{}", call.id), &prepared.arguments);
                 }
                 return question.settle().await.map(|()| Ok(prepared));
@@ -95,9 +96,33 @@ async fn prepare(
     unconverted: Option<Value>,
 ) -> Result<Prepared, ToolError> {
     let parameters = scope.agent.settings.toolbox.parameters(position).clone();
-    let call = Call { parameters, arguments, literal, unconverted };
+    let mut call = Call { parameters, arguments, literal, unconverted };
     match &scope.agent.parts.callables[position] {
         Callable::Tool(tool) => tool.prepare(call).await,
-        Callable::Agent(agent) => agent.prepare(call).await,
+        Callable::Agent(agent) => {
+            if scope.agent.settings.style == Style::ToolCalling && !agent.looks_up_names() {
+                call.arguments = with_variables(scope, &call);
+            }
+            agent.prepare(call).await
+        }
     }
+}
+
+/// JSON cannot carry an image, so a tool-calling manager hands a variable over by its name.
+fn with_variables(scope: &Scope, call: &Call) -> Value {
+    let look_up = |given: Value| {
+        let named = scope.task.variables.iter().find(|(name, _)| Some(name.as_str()) == given.as_str());
+        named.map_or(given, |(_, variable)| variable.clone())
+    };
+    Value::object(call.arguments.fields().into_iter().map(|(name, argument)| {
+        let argument = match argument.wire().0 {
+            _ if call.literal.contains(&name) => argument,
+            Json::Array(items) => Value::list(items.iter().map(|item| look_up(argument.part(item)))),
+            Json::Object(_) => {
+                Value::object(argument.fields().into_iter().map(|(key, each)| (key, look_up(each))))
+            }
+            _ => argument,
+        };
+        (name, argument)
+    }))
 }

@@ -38,6 +38,8 @@ struct Shared {
     recorder: Option<Recorder>,
     approved_for_run: ApprovedForRun,
     results: Mutex<Results>,
+    /// The losses that the user has been told of.
+    losses: Mutex<BTreeSet<String>>,
     /// Each running tool holds it for reading, so that a pause can wait for them all.
     running_tools: tokio::sync::RwLock<()>,
 }
@@ -69,6 +71,7 @@ impl Scope {
                 recorder,
                 approved_for_run,
                 results: Mutex::default(),
+                losses: Mutex::default(),
                 running_tools: Default::default(),
             })
         });
@@ -160,6 +163,20 @@ impl Scope {
 
     pub(super) fn warn(&self, text: &str) {
         self.emit(|| EventKind::Warning { text: text.to_owned() });
+    }
+
+    /// Says what `value`, which is the `subject` called `name`, lost on its way here.
+    pub(super) fn report_losses(&self, subject: &str, name: &str, value: &crate::Value) {
+        for loss in value.losses() {
+            let text = format!("{subject} `{name}` {}.", loss.text);
+            let is_new = self.shared.losses.lock().insert(text.clone());
+            if is_new {
+                self.warn(&text);
+            }
+            if loss.is_for_model {
+                self.tell_model(text);
+            }
+        }
     }
 
     pub(super) fn event(&self, kind: EventKind) -> Event {

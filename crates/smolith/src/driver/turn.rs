@@ -32,6 +32,9 @@ impl Driver {
         if let Some(recorder) = scope.recorder() {
             recorder.note_settings(scope.path(), scope.call_id(), &scope.agent.settings)?;
         }
+        for (name, value) in &scope.task.variables {
+            scope.report_losses("The variable", name, value);
+        }
         self.compacted = memory.compacted_steps();
         let work = async {
             scope.commit().await?;

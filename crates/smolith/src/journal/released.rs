@@ -8,6 +8,7 @@ use smolith_core::message::{Message, Part, Role};
 use smolith_core::prompts;
 use smolith_core::settings::{Settings, Style};
 use smolith_core::tool::FINAL_ANSWER;
+use smolith_core::toolbox::agent_spec;
 
 use super::Recorder;
 use crate::memory::{ActionStep, MistakeKind, Step, TaskStep};
@@ -164,7 +165,10 @@ fn is_built_in(system: &str, settings: &Settings) -> bool {
 /// What a tool's author wrote of it.
 fn words(spec: &Arc<ToolSpec>) -> Vec<&str> {
     let parameters = spec.parameters["properties"].as_object().into_iter().flatten();
-    let parameters =
-        parameters.flat_map(|(name, schema)| [name, schema["description"].as_str().unwrap_or_default()]);
+    // That version's managed agents took no images.
+    let added = agent_spec("", "").parameters["properties"]["images"].take();
+    let parameters = parameters
+        .filter(|(_, schema)| **schema != added)
+        .flat_map(|(name, schema)| [name, schema["description"].as_str().unwrap_or_default()]);
     [&*spec.name, &spec.description].into_iter().chain(parameters).map(str::trim).collect()
 }

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
+use smolith_core::value::Loss;
 
 use crate::{Json, Media, ToolError, Value};
 
@@ -46,17 +47,35 @@ impl Reading {
         let has_media = blocks.iter().any(|block| !block.wire().1.is_empty());
         let wants_data = !matches!(self, Self::Blocks) || blocks.is_empty();
         if wants_data && !data.is_null() && !has_media {
-            return Ok(match self {
-                Self::Field(name) if data.get(name).is_some() => data[name].take().into(),
-                _ => data.into(),
-            });
+            let data = match self {
+                Self::Field(name) if data.get(name).is_some() => data[name].take(),
+                _ => data,
+            };
+            return Ok(with_every_digit(data, &blocks));
         }
         if blocks.iter().any(|block| block.as_str().is_none()) {
             return Ok(if blocks.len() == 1 { blocks.remove(0) } else { Value::list(blocks) });
         }
-        let parsed = matches!(self, Self::DataOrJsonText).then(|| serde_json::from_str::<Json>(&text).ok());
-        Ok(parsed.flatten().map_or_else(|| text.into(), Value::from))
+        let parsed = matches!(self, Self::DataOrJsonText).then(|| Value::from_json_text(&text).ok());
+        Ok(parsed.flatten().unwrap_or_else(|| text.into()))
     }
+}
+
+/// The protocol's library rounds whole numbers beyond 64 bits. Servers repeat their data as text, where those are exact:
+/// in one block or in one for each item, and with or without the object in which an SDK wrapped it.
+fn with_every_digit(data: Json, blocks: &[Value]) -> Value {
+    if !Value::may_be_rounded(&data) {
+        return data.into();
+    }
+    let text = blocks.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(",");
+    let bare = [format!("[{text}]"), text];
+    let wrapped = bare.iter().map(|text| format!(r#"{{"result": {text}}}"#));
+    let is_same = |text: &String| serde_json::from_str::<Json>(text).is_ok_and(|rounded| rounded == data);
+    let exact = bare.iter().cloned().chain(wrapped).find(is_same);
+    exact.and_then(|text| Value::from_json_text(&text).ok()).unwrap_or_else(|| {
+        let text = "holds a number beyond 64 bits, whose last digits may have been rounded".to_owned();
+        Value::from(data).with_losses(vec![Loss { text, is_for_model: true }])
+    })
 }
 
 /// Older protocol versions allow only objects, so servers wrap anything else under one of these names.

@@ -95,6 +95,8 @@ impl Tool for McpTool {
     }
 
     fn prepare(&self, call: Call) -> BoxFuture<'_, Result<Prepared, ToolError>> {
-        Box::pin(std::future::ready(call.parameters.confirm_as_json(&call.arguments).map(Prepared::from)))
+        // The protocol's library has no number beyond 64 bits, so one is sent, and shown, as the text of its digits.
+        let arguments = call.parameters.confirm_as_json(&call.arguments);
+        Box::pin(std::future::ready(arguments.map(|arguments| Value::from(arguments.to_json()).into())))
     }
 }

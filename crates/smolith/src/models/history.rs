@@ -125,7 +125,7 @@ async fn encode(into: &mut Vec<u8>, turn: Turn<'_>, ask: &Ask<'_>, progress: OnP
 fn append(into: &mut Vec<u8>, items: &[Json]) {
     for item in items {
         // Writing JSON to memory cannot fail.
-        let _ = serde_json::to_writer(&mut *into, item);
+        let _ = serde_json::to_writer(&mut *into, &super::dialect::Verbatim(item));
         into.push(b',');
     }
 }

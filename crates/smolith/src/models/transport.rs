@@ -11,7 +11,7 @@ use smolith_core::text::quoted;
 use tokio::time::{Instant, timeout};
 
 use super::broken_text::{self, Surrogates};
-use super::dialect::Dialect;
+use super::dialect::{Dialect, read_json};
 use super::draft::Draft;
 use super::fault::Fault;
 use crate::Json;
@@ -136,7 +136,7 @@ fn server_sent_events(response: Response) -> impl Stream<Item = Result<Option<Js
 
 /// Parses a reply or an event, either of which may be an error in spite of the status 200.
 fn parse(text: &str) -> Result<Json, Fault> {
-    let json: Json = serde_json::from_str(text)
+    let json = read_json(text)
         .map_err(|_| Fault::passing(format!("the reply is not JSON: {}", quoted(text.trim()))))?;
     if !json["error"].is_null() || json["type"] == "error" || json["object"] == "error" {
         return Err(Fault::from_json(&json));

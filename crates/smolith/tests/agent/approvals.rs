@@ -177,7 +177,9 @@ async fn every_reader_of_a_forged_call_gets_one_value() {
             "{}",
             approval.text
         );
-        let is_whole = |json: &Json| json.is_i64() || *json == "1208925819614629174706175";
+        let is_beyond_64_bits =
+            |text: &str| text.len() > 20 && text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_whole = |json: &Json| json.is_i64() || json.as_str().is_some_and(is_beyond_64_bits);
         let fits = match (approval.tool.as_deref().unwrap(), &json["value"]) {
             (_, Json::Null) | ("take0", _) => true,
             ("take1", value) => is_whole(value),

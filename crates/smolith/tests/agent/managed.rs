@@ -1,6 +1,6 @@
 use serde_json::json;
-use smolith::models::Reply;
-use smolith::{Agent, AgentBuilder, EventKind, File, Task};
+use smolith::models::{Part, Reply};
+use smolith::{Agent, AgentBuilder, EventKind, File, Media, Task};
 
 use crate::script::{Script, add, answer, assert_has, calls, code, recording, text_of};
 
@@ -21,7 +21,10 @@ async fn each_call_has_its_own_memory_and_everything_rolls_up() {
 
     assert_eq!(outcome.answer().to_json(), json!(["42", "false"]));
     assert!(!text_of(&inner.requests()[1].messages).contains("Double"));
-    assert_has(&outer.requests()[0].messages[0].text(), "helper(task, additional_args=None)  # Helps.");
+    assert_has(
+        &outer.requests()[0].messages[0].text(),
+        "helper(task, additional_args=None, images=None)  # Helps.",
+    );
     assert_eq!((outcome.spent().model_calls, outcome.spent().usage.input_tokens), (3, 300));
     let events = events.lock().unwrap();
     let nested = events.iter().filter(|event| matches!(event.kind, EventKind::Code { .. }));
@@ -56,4 +59,34 @@ async fn a_file_goes_down_when_it_is_named_and_comes_back_up() {
         (outcome.answer().to_string(), outcome.files()),
         ("a.txt b.txt".to_owned(), &[file("b.txt")][..])
     );
+}
+
+#[tokio::test]
+async fn an_image_reaches_the_managed_agents_model_however_it_was_given() {
+    let photo = Media::new("image/gif", b"not read by anybody".to_vec());
+    let (shown, named) =
+        (Task::new("Go.").media(photo.clone()), Task::new("Go.").variable("p", photo.clone()));
+    let ways = [
+        (&shown, "", ""),
+        (&named, ", {'q': p}", r#", "additional_args": {"q": "p"}"#),
+        (&named, ", images=[p]", r#", "images": ["p"]"#),
+    ];
+    for (task, in_code, in_json) in ways {
+        for (manager_codes, helper_codes) in [(true, true), (true, false), (false, true), (false, false)] {
+            let inner = Script::of([if helper_codes { code("final_answer(1)") } else { answer(json!(1)) }]);
+            let managed =
+                if helper_codes { Agent::code(inner.clone()) } else { Agent::tool_calling(inner.clone()) };
+            let manager = match manager_codes {
+                true => Agent::code(Script::of([code(&format!("final_answer(helper('Look.'{in_code}))"))])),
+                false => Agent::tool_calling(Script::of([
+                    calls(&[("helper", &format!(r#"{{"task": "Look."{in_json}}}"#))]),
+                    answer(json!(1)),
+                ])),
+            };
+            manager.managed_agent(helper(managed)).build().unwrap().run(task.clone()).await.unwrap();
+
+            let parts = &inner.requests()[0].messages[1].parts.clone();
+            assert_eq!(parts[1..], [Part::Media(photo.clone())], "{in_code} {manager_codes} {helper_codes}");
+        }
+    }
 }

@@ -120,3 +120,20 @@ async fn a_call_that_fails_twice_is_pointed_out_and_a_written_last_word_is_read(
     assert!(!model.told(1).contains("failed before"));
     assert_has(&model.told(2), "This same call failed before.");
 }
+
+/// Doubles a number.
+#[smolith::tool]
+fn double(
+    /// Any.
+    number: u128,
+) -> Vec<u128> {
+    vec![2 * number]
+}
+
+#[tokio::test]
+async fn a_number_beyond_64_bits_reaches_a_tool_and_comes_back() {
+    let written = r#"{"name": "double", "arguments": {"number": 100000000000000000000000001}}"#;
+    let script = Script::of([smolith::models::Reply::from_text(written), answer(json!(1))]);
+    Agent::tool_calling(script.clone()).tool(double()).build().unwrap().run("Go.").await.unwrap();
+    assert_has(&script.told(1), "[200000000000000000000000002]");
+}

@@ -270,3 +270,26 @@ fn garble(json: &mut Json, random: &mut fastrand::Rng) {
         _ => {}
     }
 }
+
+#[tokio::test]
+async fn a_whole_number_keeps_every_digit_there_and_back() {
+    const EXACT: &str = r#"{"$":1,"ids":[123456789012345678901234567890,1e+30]}"#;
+    for_every_provider(async |case| {
+        // The script writes JSON as serde does, so the digits go in afterwards.
+        let mut answer = case.answer(&Say { calls: &[("abcdefgh1", "weather", EXACT)], ..Say::default() });
+        if let Ok(text) = String::from_utf8(answer.chunks.concat()) {
+            answer.chunks =
+                vec![text.replace("1.2345678901234568e+29", "123456789012345678901234567890").into()];
+        }
+        case.server.will(answer);
+        case.will_say(&Say::text("Done."));
+        let (model, request) = (case.model(), question_with_tools());
+        let reply = case.ask(&model, &request).await.unwrap();
+        assert_eq!(calls(&reply)[0].2, EXACT);
+
+        case.ask(&model, &follow_up(&request, &reply)).await.unwrap();
+        let sent = case.server.received().remove(1).text.replace('\\', "");
+        assert!(sent.contains(EXACT) && !sent.contains("verbatim"), "{sent}");
+    })
+    .await;
+}

@@ -55,6 +55,7 @@ impl Answer {
 pub struct Received {
     pub head: String,
     pub body: Json,
+    pub text: String,
     pub at: Instant,
 }
 
@@ -144,5 +145,10 @@ async fn read_request(socket: &mut BufReader<TcpStream>) -> io::Result<Received>
     let length = head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
     let mut body = vec![0; length.unwrap_or(0)];
     socket.read_exact(&mut body).await?;
-    Ok(Received { head, body: serde_json::from_slice(&body)?, at: Instant::now() })
+    Ok(Received {
+        head,
+        text: String::from_utf8_lossy(&body).into(),
+        body: serde_json::from_slice(&body)?,
+        at: Instant::now(),
+    })
 }

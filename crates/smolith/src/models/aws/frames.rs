@@ -50,6 +50,7 @@ fn next_event(
         let said = payload["message"].as_str().or(header(":error-message")).or(kind);
         return Some(Err(Fault::from_json(&json!({"type": kind, "message": said}))));
     };
-    let payload = serde_json::from_str::<Json>(&surrogates.mend(&String::from_utf8_lossy(message.payload())));
+    let payload =
+        crate::models::dialect::read_json(&surrogates.mend(&String::from_utf8_lossy(message.payload())));
     Some(payload.map(|payload| json!({kind: payload})).map_err(|_| Fault::passing("an event is not JSON")))
 }

@@ -1,6 +1,7 @@
 //! The wire formats. Each only translates: retries, stops and learning are the same for all.
 
 mod anthropic;
+mod arguments;
 mod bedrock;
 mod chat;
 mod gemini;
@@ -10,6 +11,8 @@ mod schema;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+pub(super) use self::arguments::{Verbatim, read_json};
+use self::arguments::{add_arguments, arguments};
 use super::ask::Ask;
 use super::draft::Draft;
 use super::fault::Fault;
@@ -112,11 +115,6 @@ fn user_message(parts: Vec<Json>) -> Option<Json> {
     (!parts.is_empty()).then(|| serde_json::json!({"role": "user", "content": content(parts)}))
 }
 
-/// The arguments of a past call, which were made valid before they got here.
-fn arguments(call: &ToolCall) -> Json {
-    serde_json::from_str(&call.arguments).unwrap_or_default()
-}
-
 /// The items of a list, and nothing for anything else.
 fn items(list: &Json) -> &[Json] {
     list.as_array().map_or(&[], Vec::as_slice)
@@ -124,15 +122,6 @@ fn items(list: &Json) -> &[Json] {
 
 fn text(json: &Json) -> &str {
     json.as_str().unwrap_or_default()
-}
-
-/// Adds to a call's arguments, which come as text or as an object.
-fn add_arguments(call: &mut ToolCall, more: &Json) {
-    match more {
-        Json::Null => {}
-        Json::String(more) => call.arguments += more,
-        whole => call.arguments = whole.to_string(),
-    }
 }
 
 /// Adds to the text in a field of an object.
