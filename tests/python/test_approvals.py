@@ -1,5 +1,6 @@
 """What a person approves is what runs, once."""
 
+import asyncio
 import dataclasses
 import enum
 import getpass
@@ -377,3 +378,17 @@ def test_approving_for_the_run_in_the_journal_settles_all_that_waits_and_holds_i
     journal.decide("r", journal.approvals("r")[0], Decision.approve_for_run())
     assert journal.approvals("r") == []
     assert sorted(run_program(program, tmp_path / "runs.db", "resume").stdout.split()) == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_approving_for_the_run_settles_the_calls_that_wait_beside_it(is_async, refund, ran):
+    asked, reply = [], [each for order in range(40) for each in call("refund", order=order, amount=5)]
+
+    async def answers_once(approval):
+        asked.append(approval)
+        return Decision.approve_for_run() if len(asked) == 1 else await asyncio.Event().wait()
+
+    approver = answers_once if is_async else recording(asked, Decision.approve_for_run(), False)
+    agent = caller(reply, ANSWER, tools=[refund], approver=approver)
+    asyncio.run(agent.arun("Go.")) if is_async else agent.run("Go.")
+    assert len(ran) == 40 and (is_async or len(asked) == 1)

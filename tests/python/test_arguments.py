@@ -191,3 +191,13 @@ def test_a_deep_wrong_answer_to_a_recursive_type_is_refused(output_type):
     agent.run("Go.", output_type=output_type)
     assert len(agent.model.prompts) == 2
     assert "not accepted" in agent.model.seen() and len(agent.model.seen()) < 20_000
+
+
+@pytest.mark.parametrize("output_type", [Product, ProductModel])
+def test_a_deep_answer_to_a_recursive_type_is_built(output_type):
+    deep = "x = 7\nfor _ in range(60): x = {'left': x, 'op': '*'}\nfinal_answer(x)"
+    answer = coder(deep).run("Go.", output_type=output_type)
+    for _ in range(60):
+        assert type(answer) is output_type
+        answer = answer.left
+    assert answer == 7

@@ -63,6 +63,8 @@ struct Settings {
     /// Python wants each reply before its calls are made.
     reviews_calls: Option<bool>,
     has_approver: bool,
+    /// The approver blocks, so a request that has reached it cannot be taken back.
+    asks_in_turn: Option<bool>,
     budget: Option<Limits>,
     /// Many conversations will use the agent at once, each with a sandbox of its own.
     is_shared: bool,
@@ -135,13 +137,22 @@ impl Settings {
             builder = builder.delegate(&name, &description, delegate);
             builder = with(builder, needs_approval.then_some(name), AgentBuilder::approve_tool);
         }
+        let turn = self.asks_in_turn.filter(|in_turn| *in_turn).map(|_| Arc::default());
         with(builder, self.has_approver.then(|| port.clone()), |builder, port| {
-            builder.approver(move |approval| ask_approval(port.clone(), approval))
+            builder.approver(move |approval| ask_approval(port.clone(), turn.clone(), approval))
         })
     }
 }
 
-async fn ask_approval(port: Port, approval: smolith::Approval) -> Decision {
+async fn ask_approval(
+    port: Port,
+    turn: Option<Arc<tokio::sync::Mutex<()>>>,
+    approval: smolith::Approval,
+) -> Decision {
+    let _turn = match &turn {
+        Some(turn) => Some(turn.lock().await),
+        None => None,
+    };
     let decision = port.ask(AskApprover { approval: Plain(approval) }, json::from_py).await;
     decision.unwrap_or_else(|error| Decision::Reject(error.to_string()))
 }

@@ -209,7 +209,7 @@ impl Conversation {
         resumed: bool,
     ) -> Result<Outcome> {
         if let Some(recorder) = &recorder {
-            self.approved_for_run = Arc::new(recorder.approved_for_run().await?.into());
+            self.approved_for_run = ApprovedForRun::new(recorder.approved_for_run().await?);
         }
         self.unfinished = Some(task.clone());
         let driver = self.driver(task, recorder);

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .. import _native
+from .._bridge import calling
 from .._executors.sandbox import SandboxExecutor
 from .._types.overrides import is_overridden
 from ..tools._final_answer import FinalAnswerTool
@@ -42,6 +43,7 @@ def build(
     native_tools = {name: tool for name, tool in wrapped.items() if tool is not None}
     settings = _settings(agent, tools, native_tools)
     settings.update(has_approver=approver is not None, is_shared=is_shared)
+    settings["asks_in_turn"] = not is_shared and not calling.is_async(approver)
     if sandbox is not None:
         settings["tools"].append((_METHOD_SPEC, "never"))
     if is_overridden(agent, "initialize_system_prompt", "system_prompt"):

@@ -12,6 +12,7 @@ from .limits import check_limits, notes_of
 from .schemas import fields_of, is_pydantic, is_union, known_name, unwrap
 
 _MAX_REASON = 1000
+_PYDANTIC_DEPTH = 4
 
 
 class LostObject(dict[str, Any]):
@@ -107,7 +108,7 @@ class _Builder:
         if getattr(origin, "_is_protocol", False) or type(value) is origin:
             return value
         if is_pydantic(origin):
-            return typing.cast(Any, origin).model_validate(value)
+            return self._model(origin, value)
         return _build_scalar(origin, value)
 
     def _any(self, options: tuple[Any, ...], value: Any) -> Any:
@@ -149,6 +150,16 @@ class _Builder:
                 raise ValueError(f"{name}: {error}") from error
         return cls(**built)
 
+    def _model(self, model: Any, value: Any) -> Any:
+        """pydantic tries each model of a union on all that lies below, so deep values are built from the bottom up."""
+        for name, field in model.model_fields.items() if isinstance(value, dict) else ():
+            key = field.validation_alias if isinstance(field.validation_alias, str) else name
+            if _is_deeper(value.get(key), _PYDANTIC_DEPTH) and not field.discriminator:
+                classes = classes_in(field.annotation)
+                if model in classes and len(classes) > 1:
+                    value = {**value, key: self.build(field.annotation, value[key])}
+        return model.model_validate(value)
+
     def _if_possible(self, hint: Any, value: Any) -> Any:
         """Nothing holds a dataclass to its hints, so the host's own may not have fitted them."""
         try:
@@ -184,6 +195,11 @@ class _Builder:
             return tuple(map(self.build, args, value))
         items = [self.build(args[0], each) for each in value]
         return origin(items) if origin in (tuple, set, frozenset) else items
+
+
+def _is_deeper(value: Any, levels: int) -> bool:
+    parts = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(levels == 0 or _is_deeper(part, levels - 1) for part in parts)
 
 
 def _listed(cls: type, value: Any) -> Any:

@@ -1,10 +1,9 @@
 //! Getting the user's decision on an action.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use parking_lot::Mutex;
 use smolith_core::prompts;
+use tokio::sync::watch;
 
 use super::{Flow, Scope, Stop};
 use crate::journal::Request;
@@ -14,7 +13,7 @@ use crate::{Approval, Decision, Error, EventKind, Json, ToolSpec, Value};
 const MAX_ROUNDS: usize = 20;
 
 /// The subjects that the user has approved for the rest of a run.
-pub(crate) type ApprovedForRun = Arc<Mutex<BTreeSet<String>>>;
+pub(crate) type ApprovedForRun = watch::Sender<BTreeSet<String>>;
 
 /// A decision that lets the run go on.
 pub(super) enum Verdict {
@@ -49,7 +48,7 @@ impl Scope {
 
     /// Whether the user has approved this agent's `tool`, or its code, for the rest of the run.
     pub(super) fn is_approved_for_run(&self, tool: Option<&str>) -> bool {
-        self.approved_for_run().lock().contains(&self.subject(tool))
+        self.approved_for_run().borrow().contains(&self.subject(tool))
     }
 
     /// A managed agent's tool is another than its manager's of the same name.
@@ -117,7 +116,9 @@ impl<'a> Question<'a> {
                 Decision::Approve => Ok(Verdict::Approved(None)),
                 Decision::Edit(edit) => Ok(Verdict::Approved(Some(edit))),
                 Decision::ApproveForRun => {
-                    self.scope.approved_for_run().lock().insert(self.request.subject.clone());
+                    self.scope
+                        .approved_for_run()
+                        .send_modify(|all| drop(all.insert(self.request.subject.clone())));
                     self.scope
                         .recorder()
                         .inspect(|recorder| recorder.note_approved_for_run(&self.request.subject));
@@ -181,20 +182,28 @@ impl<'a> Question<'a> {
 
         let was_asked = std::mem::replace(&mut self.was_asked, true);
         let approver = scope.upwards().find_map(|scope| scope.agent.parts.approver.as_ref());
-        Ok(match approver.filter(|_| self.rounds < MAX_ROUNDS) {
-            _ if self.problem.is_none() && scope.is_approved_for_run(approval.tool.as_deref()) => {
-                (Decision::Approve, "an approval for the run".to_owned())
+        let has_problem = self.problem.is_some();
+        let answered = async {
+            match approver.filter(|_| self.rounds < MAX_ROUNDS) {
+                Some(approver) => {
+                    let (decision, by) = approver(approval).await.without_name();
+                    (decision, by.unwrap_or_else(|| "the approver".to_owned()))
+                }
+                // Resuming too early must not throw away a question that somebody may yet answer.
+                None if was_asked && scope.recorder().is_some() => (Decision::Defer, String::new()),
+                None => {
+                    let reason = approval.problem.unwrap_or_else(|| prompts::NOBODY_TO_ASK.to_owned());
+                    (Decision::Reject(reason), "nobody".to_owned())
+                }
             }
-            Some(approver) => {
-                let (decision, by) = approver(approval).await.without_name();
-                (decision, by.unwrap_or_else(|| "the approver".to_owned()))
-            }
-            // Resuming too early must not throw away a question that somebody may yet answer.
-            None if was_asked && scope.recorder().is_some() => (Decision::Defer, String::new()),
-            None => {
-                let reason = approval.problem.unwrap_or_else(|| prompts::NOBODY_TO_ASK.to_owned());
-                (Decision::Reject(reason), "nobody".to_owned())
-            }
+        };
+        // Parallel calls ask at once, and the answer to one may settle them all.
+        let mut approved = scope.approved_for_run().subscribe();
+        let approved = async { approved.wait_for(|all| all.contains(&self.request.subject)).await.is_ok() };
+        Ok(tokio::select! {
+            biased;
+            true = approved, if !has_problem => (Decision::Approve, "an approval for the run".to_owned()),
+            answer = answered => answer,
         })
     }
 
