@@ -52,9 +52,9 @@ HINTS = {
     "prices": (dict[str, float], lambda value: {*map(type, value)} <= {str} and all(map(is_number, value.values()))),
     "either": (int | list[str], lambda value: is_whole(value) or all(type(each) is str for each in value)),
 }
-NUMBERS = """5 -7 5.0 2.5 -0.0 1e300 2**53+1 2**64-1 10**30 -10**30 float('nan') float('inf') Decimal('19.99') Decimal(7)
-Decimal('NaN') Decimal('0.12345678901234567890123') Fraction(1,4) Fraction(1,3) np.int64(9000) np.float32(0.1)
-np.float64('nan') np.bool_(1) True 3+4j""".split()
+NUMBERS = """5 -7 5.0 2.5 -0.0 1e300 2**53+1 2**64-1 10**30 -10**30 float('nan') float('inf') Decimal('19.99')
+Decimal(7) Decimal('NaN') Decimal('0.12345678901234567890123') Fraction(1,4) Fraction(1,3) np.int64(9000)
+np.float32(0.1) np.float64('nan') np.bool_(1) True 3+4j""".split()
 TEXTS = (
     r"""'live' 'test' '5' '1'*25 '2024-02-29' 'a\rb' 'a\u202eb' 'a\u200bb' '⟨note⟩' '"\\' '\ud800' 'नमस्ते' '$'""".split()
 )

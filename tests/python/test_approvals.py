@@ -371,7 +371,8 @@ def test_approving_for_the_run_in_the_journal_settles_all_that_waits_and_holds_i
 
         replies = [call("refund", order=3), call("final_answer", answer=0)]
         first = [call("refund", order=1) + call("refund", order=2)] if sys.argv[2] == "run" else []
-        agent = caller(*first, *replies, tools=[refund], journal=Journal(sys.argv[1]), approver="defer", max_tool_threads=1)
+        options = {"journal": Journal(sys.argv[1]), "approver": "defer", "max_tool_threads": 1}
+        agent = caller(*first, *replies, tools=[refund], **options)
         agent.run("Go.", run_id="r", return_full_result=True) if first else agent.resume("r")
     """
     assert run_program(program, tmp_path / "runs.db", "run").stdout == ""

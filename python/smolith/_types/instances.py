@@ -152,6 +152,8 @@ class _Builder:
 
     def _model(self, model: Any, value: Any) -> Any:
         """pydantic tries each model of a union on all that lies below, so deep values are built from the bottom up."""
+        if not model.__pydantic_complete__:
+            model.model_rebuild(raise_errors=False)
         for name, field in model.model_fields.items() if isinstance(value, dict) else ():
             key = field.validation_alias if isinstance(field.validation_alias, str) else name
             if _is_deeper(value.get(key), _PYDANTIC_DEPTH) and not field.discriminator:
