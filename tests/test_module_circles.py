@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 CRATES = Path(__file__).parent.parent / "crates"
-CLEAN = ["smolith-cli", "smolith-core", "smolith-exec", "smolith-macros", "smolith-server"]
+CLEAN = ["smolith-cli", "smolith-core", "smolith-exec", "smolith-macros", "smolith-py", "smolith-server"]
 
 
 def code_of(file):

@@ -393,3 +393,16 @@ def test_approving_for_the_run_settles_the_calls_that_wait_beside_it(is_async, r
     agent = caller(reply, ANSWER, tools=[refund], approver=approver)
     asyncio.run(agent.arun("Go.")) if is_async else agent.run("Go.")
     assert len(ran) == 40 and (is_async or len(asked) == 1)
+
+
+def test_a_request_is_withdrawn_when_a_limit_stops_its_step(journal, refund, ran):
+    async def never(approval):
+        await asyncio.Event().wait()
+
+    spin = "import threading\nthreading.Thread(target=refund, args=(1, 5)).start()\nwhile True: pass"
+    options = {"journal": journal, "approver": never, "executor_kwargs": {"timeout_seconds": 1}}
+    events = []
+    agent = coder(spin, "final_answer(0)", tools=[refund], **options)
+    assert asyncio.run(agent.arun("go", on_event=events.append)) == 0
+    [decided] = [event for event in events if event["type"] == "approval_decided"]
+    assert (decided["by"], decided["decision"], ran) == ("nobody", {"reject": "its step was stopped"}, [])

@@ -253,3 +253,11 @@ def test_a_types_own_validators_have_their_say():
     agent = coder(f"final_answer({GOOD | {'total': -1}})", f"final_answer({GOOD})")
     assert agent.run("Go.", output_type=Checked).total == 3
     assert "must be positive" in agent.model.seen()
+
+
+def test_a_new_run_in_a_used_sandbox_stores_all_of_its_variables(tmp_path):
+    journal = Journal(tmp_path / "runs.db")
+    agent = coder("x = 1\nfinal_answer(0)", "y = 2\nfinal_answer(0)", journal=journal)
+    agent.run("first", run_id="a")
+    agent.run("second", run_id="b", reset=False)
+    assert coder("final_answer(x + y)", journal=journal).run("third", run_id="b") == 3

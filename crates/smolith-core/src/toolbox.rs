@@ -29,7 +29,8 @@ impl Toolbox {
         let name = &spec.name;
         if !is_identifier(name) {
             return Err(Error::config(format!(
-                "{name:?} cannot name a tool or an agent: use letters, digits and `_`, and no Python keyword"
+                "{} cannot name a tool or an agent: use letters, digits and `_`, and no Python keyword",
+                crate::text::quoted(name)
             )));
         }
         if self.position(name).is_some() {

@@ -3,10 +3,12 @@
 use std::path::Path;
 
 use smolith_core::Error;
+use smolith_core::text::quoted;
 
 /// The warning for a notice, if the user needs one.
 pub(crate) fn warning(kind: &str, subject: &str) -> Option<String> {
     let subject: String = subject.chars().take(500).collect();
+    let shown = quoted(&subject);
     let option = |option: &str| format!("executor_kwargs={{{option}}}");
     let raise = |what, name: &str| {
         format!(
@@ -16,8 +18,8 @@ pub(crate) fn warning(kind: &str, subject: &str) -> Option<String> {
     };
     Some(match kind {
         "unauthorized" => format!(
-            "The code may not import {subject:?}. To allow it, pass additional_authorized_imports=[{subject:?}] \
-             (--import {subject:?}).{}",
+            "The code may not import {shown}. To allow it, pass additional_authorized_imports=[{shown}] \
+             (--import {shown}).{}",
             if NETWORK_PACKAGES.contains(&&*subject) {
                 format!(" {}", network_remedy())
             } else {
@@ -26,7 +28,7 @@ pub(crate) fn warning(kind: &str, subject: &str) -> Option<String> {
         ),
         "missing" => {
             format!(
-                "The code imports {subject:?}, which is not installed. Install it where the code runs. \
+                "The code imports {shown}, which is not installed. Install it where the code runs. \
              If it is an editable install, grant \"read\" on its folder (--allow-read)."
             )
         }
@@ -36,26 +38,26 @@ pub(crate) fn warning(kind: &str, subject: &str) -> Option<String> {
             option("\"subprocess\": True")
         ),
         "read" => format!(
-            "The sandbox kept the code from reading {subject:?}. To allow that, pass {} (--allow-read {subject:?}).",
-            option(&format!("\"read\": [{subject:?}]"))
+            "The sandbox kept the code from reading {shown}. To allow that, pass {} (--allow-read {shown}).",
+            option(&format!("\"read\": [{shown}]"))
         ),
         "write" => {
-            let folder = Path::new(&subject).parent()?;
+            let folder = quoted(Path::new(&subject).parent()?.to_str()?);
             format!(
-                "The sandbox kept the code from writing {subject:?}. To allow that, pass {} \
-                 (--allow-write {folder:?}).",
-                option(&format!("\"write\": [{folder:?}]"))
+                "The sandbox kept the code from writing {shown}. To allow that, pass {} \
+                 (--allow-write {folder}).",
+                option(&format!("\"write\": [{folder}]"))
             )
         }
         "absent" if Path::new(&subject).is_absolute() && Path::new(&subject).is_file() => {
             warning("read", &subject)?
         }
         "absent" if Path::new(&subject).is_file() => format!(
-            "The code looked for {subject:?}, which is in your current folder, but it runs in a workspace of its \
-             own. To give it the file, pass files=[{subject:?}] to run() (--file {subject:?})."
+            "The code looked for {shown}, which is in your current folder, but it runs in a workspace of its \
+             own. To give it the file, pass files=[{shown}] to run() (--file {shown})."
         ),
         "unreturned" => format!(
-            "The code wrote {subject:?}, which is too large or too oddly named to come back. Raise \"message_mb\", \
+            "The code wrote {shown}, which is too large or too oddly named to come back. Raise \"message_mb\", \
              or let it write to a folder of yours with {} (--allow-write FOLDER).",
             option("\"write\": [FOLDER]")
         ),

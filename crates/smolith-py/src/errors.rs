@@ -2,7 +2,7 @@
 
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
-use smolith::{Error, ErrorKind};
+use smolith::{Error, ErrorKind, ToolError};
 
 pyo3::create_exception!(smolith._native, ToolFailure, PyException, "A native tool failed.");
 
@@ -21,6 +21,23 @@ pub fn raise(error: Error) -> PyErr {
 pub fn from_py(described: &Bound<'_, PyAny>) -> PyResult<Error> {
     let (kind, message): (ErrorKind, String) = crate::json::from_py(described)?;
     Ok(Error::new(kind, message))
+}
+
+/// Reads `(result, None)` or `(None, (exception name, message))`, where the exception's class may follow its message.
+pub fn unless_failed<T>(
+    answer: &Bound<'_, PyAny>,
+    read: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>,
+) -> PyResult<Result<T, ToolError>> {
+    let (result, failure): (Bound<'_, PyAny>, Bound<'_, PyAny>) = answer.extract()?;
+    #[derive(serde::Deserialize)]
+    struct Raised(Option<String>, String, #[serde(default)] Option<String>);
+    Ok(match crate::json::from_py(&failure)? {
+        None => Ok(read(&result)?),
+        Some(Raised(None, message, _)) => Err(ToolError::new(message)),
+        Some(Raised(Some(name), message, class)) => {
+            Err(ToolError::new(message).raised_as(name).of_class(class))
+        }
+    })
 }
 
 pub fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {

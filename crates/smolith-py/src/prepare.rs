@@ -67,7 +67,7 @@ pub async fn prepare(port: &Port, call: Call, may_ask: bool, has_rule: bool) -> 
         fills_defaults,
     };
     let read = |answer: &Bound<'_, PyAny>| {
-        crate::tool::unless_failed(answer, |prepared| prepared.extract::<(Py<PyAny>, Crossing, bool)>())
+        crate::errors::unless_failed(answer, |prepared| prepared.extract::<(Py<PyAny>, Crossing, bool)>())
     };
     let (objects, description, needs_approval) = port.ask(request, read).await??;
     let arguments = description.0.decode(Writer::Host).map_err(|problem| call.parameters.wrong(&problem))?;

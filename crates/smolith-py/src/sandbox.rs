@@ -45,6 +45,8 @@ struct State {
     /// An agent has launched this interpreter, so the next launch needs another.
     is_taken: bool,
     is_stale: bool,
+    /// The next checkpoint has to hold every part.
+    forgets_checkpoints: bool,
 }
 
 impl Shared {
@@ -123,7 +125,17 @@ impl Session for Shared {
     }
 
     fn checkpoint<'a>(&'a mut self, warn: Warn<'a>) -> BoxFuture<'a, Result<Checkpoint>> {
-        Box::pin(async move { self.ready().await?.0.checkpoint(warn).await })
+        Box::pin(async move {
+            let mut session = self.ready().await?;
+            if std::mem::take(&mut lock(&self.state).forgets_checkpoints) {
+                session.0.forget_checkpoints();
+            }
+            session.0.checkpoint(warn).await
+        })
+    }
+
+    fn forget_checkpoints(&mut self) {
+        lock(&self.state).forgets_checkpoints = true;
     }
 
     fn restore(&mut self, parts: Vec<(String, Bytes)>) -> BoxFuture<'_, Result<Vec<String>>> {

@@ -10,7 +10,7 @@ use crate::job::Job;
 use crate::message::{Deferred, messages};
 use crate::port::Port;
 use crate::value::Crossing;
-use crate::{json, prepare, value};
+use crate::{errors, json, prepare, value};
 
 messages! {
     /// Answered with a [`Returned`]. The arguments are a call that Python prepared, or else plain data.
@@ -104,24 +104,7 @@ pub async fn call(port: &Port, name: &str, prepared: Prepared) -> Result<Value, 
 
 /// The reverse of [`result_to_py`].
 pub fn result_from_py(result: &Bound<'_, PyAny>) -> PyResult<Result<Value, ToolError>> {
-    unless_failed(result, value::from_py)
-}
-
-/// Reads `(result, None)` or `(None, (exception name, message))`, where the exception's class may follow its message.
-pub fn unless_failed<T>(
-    answer: &Bound<'_, PyAny>,
-    read: impl FnOnce(&Bound<'_, PyAny>) -> PyResult<T>,
-) -> PyResult<Result<T, ToolError>> {
-    let (result, failure): (Bound<'_, PyAny>, Bound<'_, PyAny>) = answer.extract()?;
-    #[derive(serde::Deserialize)]
-    struct Raised(Option<String>, String, #[serde(default)] Option<String>);
-    Ok(match json::from_py(&failure)? {
-        None => Ok(read(&result)?),
-        Some(Raised(None, message, _)) => Err(ToolError::new(message)),
-        Some(Raised(Some(name), message, class)) => {
-            Err(ToolError::new(message).raised_as(name).of_class(class))
-        }
-    })
+    errors::unless_failed(result, value::from_py)
 }
 
 type Failure = (Option<String>, String);

@@ -51,6 +51,20 @@ impl Scope {
         self.approved_for_run().borrow().contains(&self.subject(tool))
     }
 
+    /// Closes the requests of this step that nobody waits for any more, since a limit has stopped its code.
+    pub(super) fn withdraw_requests(&self) {
+        let step = format!("{}.", self.step_id());
+        let ids: Vec<_> = self.results().undecided.extract_if(.., |id| id.starts_with(&step)).collect();
+        for id in ids {
+            self.note_decision(id, Decision::Reject("its step was stopped".to_owned()), "nobody".to_owned());
+        }
+    }
+
+    fn note_decision(&self, id: String, decision: Decision, by: String) {
+        self.record(format!("decision/{id}"), &decision);
+        self.emit(|| EventKind::ApprovalDecided { id, decision, by: Some(by) });
+    }
+
     /// A managed agent's tool is another than its manager's of the same name.
     fn subject(&self, tool: Option<&str>) -> String {
         let managed = self.upwards().filter(|scope| scope.parent.is_some());
@@ -118,7 +132,7 @@ impl<'a> Question<'a> {
                 Decision::ApproveForRun => {
                     self.scope
                         .approved_for_run()
-                        .send_modify(|all| drop(all.insert(self.request.subject.clone())));
+                        .send_modify(|all| _ = all.insert(self.request.subject.clone()));
                     self.scope
                         .recorder()
                         .inspect(|recorder| recorder.note_approved_for_run(&self.request.subject));
@@ -159,10 +173,9 @@ impl<'a> Question<'a> {
     }
 
     fn note_decision(&mut self) {
-        let Some((decision, by)) = self.pending.take() else { return };
-        let id = self.request.id.clone();
-        self.scope.record(format!("decision/{id}"), &decision);
-        self.scope.emit(|| EventKind::ApprovalDecided { id, decision, by: Some(by) });
+        if let Some((decision, by)) = self.pending.take() {
+            self.scope.note_decision(self.request.id.clone(), decision, by);
+        }
     }
 
     fn approval(&self) -> Approval {
@@ -200,11 +213,14 @@ impl<'a> Question<'a> {
         // Parallel calls ask at once, and the answer to one may settle them all.
         let mut approved = scope.approved_for_run().subscribe();
         let approved = async { approved.wait_for(|all| all.contains(&self.request.subject)).await.is_ok() };
-        Ok(tokio::select! {
+        scope.results().undecided.insert(self.request.id.clone());
+        let answer = tokio::select! {
             biased;
             true = approved, if !has_problem => (Decision::Approve, "an approval for the run".to_owned()),
             answer = answered => answer,
-        })
+        };
+        scope.results().undecided.remove(&self.request.id);
+        Ok(answer)
     }
 
     fn pause(&self) -> Stop {

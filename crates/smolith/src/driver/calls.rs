@@ -52,6 +52,7 @@ impl Calls {
 
     /// The step is over. A call that the user was asked about does not lapse because the code now went another way.
     pub async fn close(&self) -> Flow<()> {
+        self.scope.withdraw_requests();
         for call in self.ledger.take_left_out()? {
             let result = match self.scope.has_asked(&call.id) {
                 true => Some(self.finish(&call).await?),

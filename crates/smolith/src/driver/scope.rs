@@ -49,6 +49,8 @@ struct Shared {
 pub(super) struct Results {
     pub files: BTreeMap<String, File>,
     pub approvals: Vec<Approval>,
+    /// The ids of the requests that an approver is looking at.
+    pub undecided: BTreeSet<String>,
     pub unknown_calls: Vec<UnknownCall>,
     /// The ids of those that this attempt found.
     pub reported: BTreeSet<String>,
