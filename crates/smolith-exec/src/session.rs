@@ -1,5 +1,7 @@
 //! An interpreter that outlives its guests: when one has to be killed, the next command starts another.
 
+mod saving;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -10,6 +12,7 @@ use smolith_core::{BoxFuture, Error, Json, Result};
 use tokio::runtime::Handle;
 use tokio::task::JoinHandle;
 
+use self::saving::Saving;
 use crate::convert::{encode_setup, outcome};
 use crate::exchange::{End, Exchange, Step};
 use crate::link::{Link, Starter};
@@ -29,8 +32,7 @@ pub(crate) struct GuestSession {
     known_files: BTreeSet<String>,
     /// A guest was killed between steps, and the model does not know yet.
     has_unreported_loss: bool,
-    /// The guest may believe that the host has parts which never arrived.
-    needs_whole_checkpoint: bool,
+    saving: Saving,
     /// The bytes that the guest last said it holds.
     size: u64,
 }
@@ -80,7 +82,7 @@ impl GuestSession {
             given: Setup::default(),
             known_files: BTreeSet::new(),
             has_unreported_loss: false,
-            needs_whole_checkpoint: false,
+            saving: Saving::default(),
             size: 0,
         }
     }
@@ -251,38 +253,15 @@ impl Session for GuestSession {
     }
 
     fn checkpoint<'a>(&'a mut self, warn: Warn<'a>) -> BoxFuture<'a, Result<Checkpoint>> {
-        Box::pin(async move {
-            self.ensure_guest().await?;
-            let whole = std::mem::replace(&mut self.needs_whole_checkpoint, true);
-            let end = self.command("checkpoint", json!({"whole": whole}), Vec::new(), None).await;
-            let error = end.report.as_ref().and_then(|(report, _)| report.error.clone());
-            let Some((report, buffers)) = end.report.filter(|_| error.is_none()) else {
-                let why = end.stop.map(|stop| stop.explain(&self.policy)).or(error);
-                warn(&notices::nothing_saved(&why.unwrap_or_default()));
-                // Without its index, an older state cannot be mistaken for this one.
-                return Ok(vec![("index".to_owned(), Some(Bytes::new()))]);
-            };
-            if !report.lost.is_empty() {
-                warn(&notices::too_slow_to_save(&report.lost));
-            }
-            self.needs_whole_checkpoint = false;
-            let changed = report.parts.into_iter().zip(buffers.into_iter().map(Some));
-            Ok(changed.chain(report.removed.into_iter().map(|name| (name, None))).collect())
-        })
+        Box::pin(self.save(warn))
     }
 
     fn forget_checkpoints(&mut self) {
-        self.needs_whole_checkpoint = true;
+        self.saving.forget();
     }
 
     fn restore(&mut self, parts: Vec<(String, Bytes)>) -> BoxFuture<'_, Result<Vec<String>>> {
-        Box::pin(async move {
-            self.ensure_guest().await?;
-            let (names, buffers): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-            let end = self.command("restore", json!({"parts": names}), buffers, None).await;
-            let report = end.report.map(|(report, _)| report).filter(|report| report.error.is_none());
-            Ok(report.map_or_else(|| vec!["all variables".to_owned()], |report| report.lost))
-        })
+        Box::pin(self.load(parts))
     }
 }
 
