@@ -126,17 +126,5 @@ pub fn show(value: &Value) -> String {
 
 /// JSON as a Python literal.
 pub(crate) fn literal(json: &Json) -> String {
-    match json {
-        Json::Null => "None".to_owned(),
-        Json::Bool(true) => "True".to_owned(),
-        Json::Bool(false) => "False".to_owned(),
-        Json::Array(items) => format!("[{}]", items.iter().map(literal).collect::<Vec<_>>().join(", ")),
-        Json::Object(fields) => {
-            let fields = fields
-                .iter()
-                .map(|(name, field)| format!("{}: {}", Json::from(name.as_str()), literal(field)));
-            format!("{{{}}}", fields.collect::<Vec<_>>().join(", "))
-        }
-        Json::String(_) | Json::Number(_) => json.to_string(),
-    }
+    written(Value::from(json.clone()).wire().0, Syntax::Python)
 }

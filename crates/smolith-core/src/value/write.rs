@@ -66,7 +66,10 @@ impl Writer {
                 self.fields(fields.iter().map(|(name, field)| (name.as_str(), field)))
             }
             Json::Object(_) => self.typed(form),
-            scalar if self.syntax == Syntax::Python => self.text += &crate::python::literal(scalar),
+            Json::Null if self.syntax == Syntax::Python => self.text += "None",
+            Json::Bool(is) if self.syntax == Syntax::Python => {
+                self.text += if *is { "True" } else { "False" }
+            }
             scalar => self.text += &scalar.to_string(),
         }
     }
