@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from . import _native
 from ._bridge.jobs import wait
 from ._bridge.values import Values
 from ._memory.message_wire import usage_from_wire
+from ._types.console import warn
 from .approvals import Approval, Decision, _wire_of
 from .monitoring import TokenUsage
+
+if TYPE_CHECKING:
+    from datetime import timedelta
 
 __all__ = ["Journal", "RunInfo"]
 
@@ -23,9 +27,10 @@ class RunInfo:
     Attributes:
         task: The start of its first task.
         status: How its last turn stands: "queued", "running", "interrupted", "paused", "answered",
-            "out_of_steps", "over_budget", "cancelled" or "failed".
+            "out_of_steps", "over_budget", "cancelled", "failed", or "forked" for a fork that has not gone on.
         created: When it began, in seconds since the epoch.
         token_usage: What its last turn has spent, as is `cost`.
+        origin: For a fork, the `run`, `turn` and `step` after which it begins.
     """
 
     id: str
@@ -36,6 +41,7 @@ class RunInfo:
     updated: float
     token_usage: TokenUsage | None
     cost: float
+    origin: dict[str, Any] | None = field(default=None, kw_only=True, hash=False)
 
 
 class Journal:
@@ -68,9 +74,9 @@ class Journal:
         """The answer of the run's last turn, or None."""
         return Values().load_or_describe(wait(self._native.answer(run_id)))
 
-    def files(self, run_id: str) -> dict[str, bytes]:
-        """The newest version of each file that the run's code wrote."""
-        return dict(wait(self._native.files(run_id)))
+    def files(self, run_id: str, *, turn: int | None = None) -> dict[str, bytes]:
+        """The newest version of each file that the run's code wrote, or those of one `turn` as it left them."""
+        return dict(wait(self._native.files(run_id, _count("turn", turn))))
 
     def unknown_calls(self, run_id: str) -> list[dict[str, Any]]:
         """The `tool` and `arguments` of each call in the last turn whose outcome a crash left unknown."""
@@ -88,11 +94,63 @@ class Journal:
         """
         wait(self._native.decide(run_id, approval if isinstance(approval, str) else approval.id, _wire_of(decision)))
 
+    def fork(
+        self,
+        run_id: str,
+        *,
+        step: int | None = None,
+        turn: int | None = None,
+        code: str | None = None,
+        new_id: str | None = None,
+    ) -> str:
+        """Makes a new run with the history, variables and files that this one had after an action. Returns its id.
+
+        Resume it, or give it another task. The tool calls that the old run made later are not undone, and a warning
+        names them.
+
+        Args:
+            step: The action, counted from 1 over the whole run. 0 is before the first. The default is the last.
+            turn: Counts only the actions of this turn, as the trace does.
+            code: The new run's next action when it is resumed, in place of the model's.
+            new_id: Names the new run.
+        """
+        at = {"step": _count("step", step), "turn": _count("turn", turn), "code": code, "id": new_id}
+        forked = wait(self._native.fork(run_id, at))
+        if forked["warning"]:
+            warn(forked["warning"])
+        return forked["run"]["id"]
+
+    def prune(
+        self,
+        *,
+        older_than: timedelta | None = None,
+        max_bytes: int | None = None,
+        unfinished: bool = False,
+        dry_run: bool = False,
+    ) -> list[RunInfo]:
+        """Removes runs for good, gives their space back, and returns them.
+
+        Args:
+            older_than: Those that were last written longer ago than this.
+            max_bytes: The least recently written, until the rest take about this much.
+            unfinished: Paused and interrupted runs too. Running and queued ones always stay.
+            dry_run: Only returns what would go.
+        """
+        pruned = wait(self._native.prune(older_than, _count("max_bytes", max_bytes), unfinished, dry_run))
+        return [_info(run) for run in pruned["removed"]]
+
     def delete(self, run_id: str) -> None:
         """Removes a run for good."""
         wait(self._native.delete(run_id))
 
 
+def _count(name: str, number: int | None) -> int | None:
+    if number is not None and (type(number) is not int or number < 0):
+        raise ValueError(f"`{name}` must be a whole number that is not negative, not {number!r}.")
+    return number
+
+
 def _info(run: dict[str, Any]) -> RunInfo:
     shown = {name: run[name] for name in ("id", "task", "status", "turns", "created", "updated")}
-    return RunInfo(**shown, token_usage=usage_from_wire(run["spent"]["usage"]), cost=run["spent"]["cost"])
+    usage, cost = usage_from_wire(run["spent"]["usage"]), run["spent"]["cost"]
+    return RunInfo(**shown, token_usage=usage, cost=cost, origin=run.get("origin"))

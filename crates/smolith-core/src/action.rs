@@ -41,6 +41,16 @@ pub enum Route {
     Answer(Value),
 }
 
+/// A reply and its reading, for an action whose `code` the user wrote.
+pub fn users_code(code: String, settings: &Settings) -> (Reply, Parsed) {
+    let ((open, close), thought) = (&settings.code_tags, prompts::USERS_CODE.to_owned());
+    let text = match settings.code_in_json {
+        true => serde_json::json!({"thought": thought, "code": code}).to_string(),
+        false => format!("{thought}\n{open}\n{code}\n{close}"),
+    };
+    (Reply::from_text(text), Parsed { said: None, action: Action::Code { thought, code } })
+}
+
 /// Reads the action of step `number` out of `reply`.
 pub(crate) fn parse(reply: &Reply, number: u32, settings: &Settings) -> Parsed {
     let text = reply.message.text();

@@ -30,6 +30,22 @@ pub trait Session: Send {
     /// Dropping the future stops the code at once, and the session stays usable.
     fn run<'a>(&'a mut self, code: &'a str, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>>;
 
+    /// Whether the last [`run`](Self::run) left its code [waiting](Host::pauses) in a call, and it waits still.
+    /// Any other command stops that code.
+    fn is_waiting(&mut self) -> bool {
+        false
+    }
+
+    /// Makes the calls of the waiting code again, and goes on as [`run`](Self::run) does.
+    fn run_on<'a>(&'a mut self, _host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
+        Box::pin(async { Err(crate::Error::config("no code is waiting")) })
+    }
+
+    /// Whether its interpreter had to be replaced since the last step, so that the variables are gone.
+    fn has_restarted(&self) -> bool {
+        false
+    }
+
     /// The parts of the state (variables, random generators, files) that changed since the last checkpoint.
     /// The user is warned if saving had to be cut off.
     fn checkpoint<'a>(&'a mut self, _warn: Warn<'a>) -> BoxFuture<'a, Result<Checkpoint>> {
@@ -64,6 +80,11 @@ pub trait Host: Send + Sync {
     /// The inner error is raised in the code. The outer one stops the step, and [`Session::run`] returns it.
     fn call<'a>(&'a self, tool: &'a str, arguments: Value)
     -> BoxFuture<'a, Result<Result<Value, ToolError>>>;
+
+    /// Whether the error of a call only pauses the run. The session may then leave the code waiting in that call.
+    fn pauses(&self) -> bool {
+        false
+    }
 }
 
 /// What an interpreter is given before a turn.
@@ -105,7 +126,7 @@ pub struct CodeOutcome {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct File {
     name: String,
-    #[serde(with = "crate::message::as_base64")]
+    #[serde(with = "crate::binary")]
     data: Bytes,
 }
 

@@ -6,6 +6,7 @@ pub mod action;
 mod answer;
 pub mod approval;
 pub mod attachment;
+pub mod binary;
 pub mod budget;
 pub mod call;
 pub mod code;

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
@@ -144,7 +143,7 @@ impl ToolResult {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Media {
     mime: String,
-    #[serde(with = "as_base64")]
+    #[serde(with = "crate::binary")]
     pub(crate) data: Bytes,
 }
 
@@ -172,18 +171,5 @@ impl Media {
 impl fmt::Debug for Media {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "<{}, {} bytes>", self.mime, self.data.len())
-    }
-}
-
-/// Writes bytes into JSON as base64.
-pub(crate) mod as_base64 {
-    use super::{BASE64_STANDARD, Bytes, Deserialize, Engine};
-
-    pub fn serialize<S: serde::Serializer>(data: &Bytes, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&BASE64_STANDARD.encode(data))
-    }
-
-    pub fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Bytes, D::Error> {
-        BASE64_STANDARD.decode(String::deserialize(from)?).map(Bytes::from).map_err(serde::de::Error::custom)
     }
 }

@@ -11,11 +11,11 @@ use serde::Serialize;
 use serde_json::json;
 use smolith_core::code::Host;
 use smolith_core::tool::{ToolError, ToolSpec};
-use smolith_core::{BoxFuture, Json, Result, Value};
+use smolith_core::{BoxFuture, Error, Json, Result, Value};
 
 use crate::concurrent::IS_CONCURRENT;
 use crate::frame::{Control, Frame};
-use crate::link::Link;
+use crate::link::{Link, MAX_DEFERRED};
 use crate::policy::{MB, Policy};
 use crate::printed::Printed;
 use crate::protocol::{self, Message, Report};
@@ -29,8 +29,24 @@ const MAX_WARNINGS: usize = 20;
 /// The tool through which code calls the exposed methods of host objects.
 const METHOD_TOOL: &str = "_call_method";
 
-/// The id of a call, the size of its frame, and its result.
-type Answered = (u64, u64, Result<Result<Value, ToolError>>);
+struct Call {
+    id: u64,
+    tool: String,
+    arguments: Value,
+    /// That of its frame.
+    size: u64,
+    is_concurrent: bool,
+}
+
+type Answered = (Call, Result<Result<Value, ToolError>>);
+
+/// A step whose code is left waiting in its calls.
+#[derive(Default)]
+pub(crate) struct Waiting {
+    calls: Vec<Call>,
+    printed: Printed,
+    used: Duration,
+}
 
 /// What only a step has.
 #[derive(Clone, Copy)]
@@ -48,6 +64,8 @@ pub(crate) struct End {
     pub printed: Printed,
     /// The tools whose results the code never got.
     pub cut_calls: Vec<String>,
+    /// If the host paused the run. There is no report then, but the guest lives.
+    pub waiting: Option<Waiting>,
 }
 
 pub(crate) struct Exchange<'a> {
@@ -68,6 +86,8 @@ pub(crate) struct Exchange<'a> {
     used: Duration,
     counted_until: Instant,
     stopping: Option<(Stop, Instant)>,
+    /// Why the host pauses the run, and the calls that it has left unanswered.
+    pausing: Option<(Error, Vec<Call>)>,
 }
 
 impl<'a> Exchange<'a> {
@@ -87,6 +107,15 @@ impl<'a> Exchange<'a> {
             used: Duration::ZERO,
             counted_until: Instant::now(),
             stopping: None,
+            pausing: None,
+        }
+    }
+
+    /// Takes up a step where an earlier exchange left it.
+    pub fn go_on(&mut self, Waiting { calls, printed, used }: Waiting) {
+        (self.printed, self.used) = (printed, used);
+        if let Some(step) = self.step {
+            calls.into_iter().for_each(|call| self.begin_call(step, call));
         }
     }
 
@@ -100,13 +129,22 @@ impl<'a> Exchange<'a> {
     pub async fn finish(mut self) -> End {
         let served = self.serve().await;
         self.link.process.pause();
+        let is_paused = self.is_paused() && matches!(served, Err(Stop::Host(_)));
+        match self.pausing.take() {
+            Some((_, calls)) if is_paused => {
+                let waiting = Waiting { calls, printed: self.printed, used: self.used };
+                return End { stop: served.err(), waiting: Some(waiting), ..End::default() };
+            }
+            Some((error, _)) => self.stop(Stop::Host(error)),
+            None => {}
+        }
         // A thread may have left a call behind, and dropping it leaves its outcome unknown. A run that the host
         // ends may be resumed, and then it must be known. Only a limit or a crash cannot wait.
         let can_wait = served.is_ok() && matches!(self.stopping, None | Some((Stop::Host(_), _)));
         let last_calls = async {
             while let Some(answered) = self.calls.next().await {
                 if can_wait {
-                    self.on_answer(answered);
+                    self.on_answer(answered, false);
                 }
             }
         };
@@ -126,12 +164,25 @@ impl<'a> Exchange<'a> {
             (Ok(report), stop) => (Some(report), stop),
             (Err(fatal), stop) => (None, stop.or(Some(fatal))),
         };
-        End { report, stop, printed: self.printed, cut_calls: self.unanswered.into_values().collect() }
+        End {
+            report,
+            stop,
+            printed: self.printed,
+            cut_calls: self.unanswered.into_values().collect(),
+            waiting: None,
+        }
+    }
+
+    fn is_paused(&self) -> bool {
+        self.stopping.is_none() && self.calls.is_empty()
     }
 
     async fn serve(&mut self) -> Result<(Report, Vec<Bytes>), Stop> {
         let mut tick = std::pin::pin!(tokio::time::sleep(TICK));
         loop {
+            if let Some((error, _)) = self.pausing.as_ref().filter(|_| self.is_paused()) {
+                return Err(Stop::Host(error.clone()));
+            }
             let deferred = self.step.and_then(|_| self.link.deferred.pop_front());
             let frame = match deferred {
                 Some(frame) => frame,
@@ -143,7 +194,7 @@ impl<'a> Exchange<'a> {
                         continue;
                     }
                     Some(answered) = self.calls.next() => {
-                        self.on_answer(answered);
+                        self.on_answer(answered, self.step.is_some_and(|step| step.host.pauses()));
                         continue;
                     }
                     frame = self.link.receive() => frame?,
@@ -198,14 +249,14 @@ impl<'a> Exchange<'a> {
             (Message::Call { id, .. }, _) if self.stopping.is_some() => {
                 self.link.send("reply", &json!({"id": id}), &[]);
             }
-            (_, None) if self.stopping.is_none() && size < MB && self.link.deferred.len() < 256 => {
+            (_, None) if self.stopping.is_none() && size < MB && self.link.deferred.len() < MAX_DEFERRED => {
                 self.link.deferred.push_back(frame);
             }
             (Message::Call { id, .. }, None) => self.reply(id, Err(ToolError::new("no step is running"))),
             (_, None) => {}
             (Message::Call { id, tool, arguments, is_concurrent }, Some(step)) => {
                 let arguments = Value::from_wire(arguments, frame.buffers);
-                self.on_call(step, id, tool, arguments, size, is_concurrent)?;
+                self.on_call(step, Call { id, tool, arguments, size, is_concurrent })?;
             }
             (Message::Print(()), Some(step)) => {
                 frame.buffers.iter().for_each(|text| self.on_print(step, text))
@@ -230,36 +281,43 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    fn on_call(
-        &mut self,
-        step: Step<'a>,
-        id: u64,
-        tool: String,
-        arguments: Value,
-        size: u64,
-        is_concurrent: bool,
-    ) -> Result<(), Stop> {
-        if self.calls.len() as u64 > 2 * self.policy.threads || self.link.open_calls.contains(&id) {
+    fn on_call(&mut self, step: Step<'a>, call: Call) -> Result<(), Stop> {
+        let Call { id, ref tool, size, .. } = call;
+        if self.unanswered.len() as u64 > 2 * self.policy.threads || self.link.open_calls.contains(&id) {
             return Err(Stop::Breach("more tool calls than it has threads"));
         }
-        if tool != METHOD_TOOL && !step.tools.iter().any(|spec| spec.name == tool) {
+        if tool != METHOD_TOOL && !step.tools.iter().any(|spec| spec.name == *tool) {
             self.reply(id, Err(ToolError::new("there is no such tool").raised_as("NameError")));
         } else if self.calls_size + size > 2 * self.policy.message_mb * MB {
             self.reply(id, Err(ToolError::new("too much data is in other tool calls: make fewer at once")));
         } else {
-            self.count_time(self.calls.is_empty());
-            self.calls_size += size;
-            self.link.open_calls.insert(id);
-            self.unanswered.insert(id, tool.clone());
-            let call = async move { (id, size, step.host.call(&tool, arguments).await) };
-            self.calls.push(Box::pin(IS_CONCURRENT.scope(is_concurrent, call)));
+            self.begin_call(step, call);
         }
         Ok(())
     }
 
-    fn on_answer(&mut self, (id, size, result): Answered) {
+    fn begin_call(&mut self, step: Step<'a>, call: Call) {
+        self.count_time(self.calls.is_empty());
+        self.calls_size += call.size;
+        self.link.open_calls.insert(call.id);
+        self.unanswered.insert(call.id, call.tool.clone());
+        self.calls.push(Box::pin(IS_CONCURRENT.scope(call.is_concurrent, async move {
+            let result = step.host.call(&call.tool, call.arguments.clone()).await;
+            (call, result)
+        })));
+    }
+
+    /// If the call failed only because the run `pauses`, the code is left waiting in it.
+    fn on_answer(&mut self, (call, result): Answered, pauses: bool) {
         self.count_time(false);
-        self.calls_size -= size;
+        let result = match result {
+            Err(error) if pauses && self.stopping.is_none() => {
+                return self.pausing.get_or_insert((error, Vec::new())).1.push(call);
+            }
+            result => result,
+        };
+        let id = call.id;
+        self.calls_size -= call.size;
         match result {
             Ok(_) if self.stopping.is_some() => {}
             Ok(result) => {

@@ -18,6 +18,9 @@ use crate::stop::{Ending, Stop};
 /// A guest that leaves this many pieces unread is not listened to until it reads them.
 const MAX_UNSENT: usize = 4096;
 
+/// So many frames are kept for the next step.
+pub(crate) const MAX_DEFERRED: usize = 256;
+
 /// A way to start guests for one session.
 pub(crate) trait Starter: Send {
     /// Starts a guest that may import `imports`. The host already has its `known_files`.
@@ -142,6 +145,19 @@ impl Link {
             }
         })
         .await
+    }
+
+    /// Whether the guest has ended, as far as that shows without waiting.
+    pub fn is_closed(&mut self) -> bool {
+        loop {
+            let received = pin!(self.receive()).poll(&mut Context::from_waker(Waker::noop()));
+            match received {
+                Poll::Ready(Ok(frame)) if self.deferred.len() < MAX_DEFERRED => {
+                    self.deferred.push_back(frame)
+                }
+                other => return other.is_ready(),
+            }
+        }
     }
 
     fn poll_send(&mut self, cx: &mut Context<'_>) -> Poll<()> {

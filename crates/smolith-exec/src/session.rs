@@ -14,7 +14,7 @@ use tokio::task::JoinHandle;
 
 use self::saving::Saving;
 use crate::convert::{encode_setup, outcome};
-use crate::exchange::{End, Exchange, Step};
+use crate::exchange::{End, Exchange, Step, Waiting};
 use crate::link::{Link, Starter};
 use crate::policy::Policy;
 use crate::stop::Stop;
@@ -40,6 +40,8 @@ pub(crate) struct GuestSession {
 enum Guest {
     Absent,
     Idle(Link),
+    /// In the middle of a step, while the run is paused.
+    Waiting(Link, Box<Waiting>),
     /// A task is stopping a command that nobody awaits any more. It gives back the guest, if that survives.
     Stopping(JoinHandle<Option<Link>>),
 }
@@ -89,6 +91,15 @@ impl GuestSession {
 
     /// Leaves an idle guest in place. Returns whether it is a new one, which has had all that was given.
     pub async fn ensure_guest(&mut self) -> Result<bool> {
+        match std::mem::replace(&mut self.guest, Guest::Absent) {
+            Guest::Waiting(link, _) => drop(Busy {
+                link: Some(link),
+                home: &mut self.guest,
+                policy: &self.policy,
+                runtime: Handle::current(),
+            }),
+            other => self.guest = other,
+        }
         if let Guest::Stopping(task) = &mut self.guest {
             self.guest = task.await.ok().flatten().map_or(Guest::Absent, Guest::Idle);
             self.has_unreported_loss |= matches!(self.guest, Guest::Absent);
@@ -115,28 +126,35 @@ impl GuestSession {
         Ok(true)
     }
 
-    /// Has the idle guest carry out a command.
+    /// Has the idle guest carry out a command, or a waiting one go on with its step.
     async fn command(&mut self, kind: &str, body: Json, buffers: Vec<Bytes>, host: Option<&dyn Host>) -> End {
         let overtime = match kind {
             "run" => Duration::ZERO,
             "checkpoint" => allowance::to_save(self.size),
             _ => allowance::to_load(&buffers),
         };
-        let Guest::Idle(link) = std::mem::replace(&mut self.guest, Guest::Absent) else {
-            return End { stop: Some(Stop::Closed), ..End::default() };
+        let (link, waiting) = match std::mem::replace(&mut self.guest, Guest::Absent) {
+            Guest::Idle(link) => (link, None),
+            Guest::Waiting(link, waiting) => (link, Some(*waiting)),
+            _ => return End { stop: Some(Stop::Closed), ..End::default() },
         };
         let mut busy =
             Busy { link: None, home: &mut self.guest, policy: &self.policy, runtime: Handle::current() };
         let link = busy.link.insert(link);
-        link.send(kind, &body, &buffers);
+        if waiting.is_none() {
+            link.send(kind, &body, &buffers);
+        }
         let step = host.map(|host| Step { host, tools: &self.given.tools });
-        let mut end = Exchange::new(link, &self.policy, step, overtime).finish().await;
+        let mut exchange = Exchange::new(link, &self.policy, step, overtime);
+        waiting.into_iter().for_each(|waiting| exchange.go_on(waiting));
+        let mut end = exchange.finish().await;
         let link = busy.link.take();
         drop(busy);
         self.note_size(&end);
-        match link {
-            Some(link) if end.report.is_some() => self.guest = Guest::Idle(link),
-            link => {
+        match (link, end.waiting.take()) {
+            (Some(link), Some(waiting)) => self.guest = Guest::Waiting(link, waiting.into()),
+            (Some(link), None) if end.report.is_some() => self.guest = Guest::Idle(link),
+            (link, _) => {
                 self.has_unreported_loss = true;
                 if let (Some(link), Some(Stop::Closed)) = (link, &end.stop) {
                     end.stop = Some(Stop::Died(link.ending().await));
@@ -196,13 +214,18 @@ impl GuestSession {
         })
     }
 
-    async fn run_step(&mut self, code: &str, host: &dyn Host) -> Result<CodeOutcome> {
-        self.ensure_guest().await?;
+    /// Without `code`, the waiting step goes on.
+    async fn run_step(&mut self, code: Option<&str>, host: &dyn Host) -> Result<CodeOutcome> {
+        if code.is_some() {
+            self.ensure_guest().await?;
+        } else if !matches!(self.guest, Guest::Waiting(..)) {
+            return Err(failure("the code that was waiting is gone: resume the run again"));
+        }
         let earlier_loss = self.loss().map(|loss| format!("[{loss}]\n")).unwrap_or_default();
         if !earlier_loss.is_empty() {
             host.printed(&earlier_loss);
         }
-        let End { report, stop, printed, cut_calls } =
+        let End { report, stop, printed, cut_calls, .. } =
             self.command("run", json!({"code": code}), Vec::new(), Some(host)).await;
         let (printed, unseen) = printed.finish();
         if !unseen.is_empty() {
@@ -249,7 +272,20 @@ impl Session for GuestSession {
     }
 
     fn run<'a>(&'a mut self, code: &'a str, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
-        Box::pin(self.run_step(code, host))
+        Box::pin(self.run_step(Some(code), host))
+    }
+
+    fn is_waiting(&mut self) -> bool {
+        let Guest::Waiting(link, _) = &mut self.guest else { return false };
+        !link.is_closed()
+    }
+
+    fn run_on<'a>(&'a mut self, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
+        Box::pin(self.run_step(None, host))
+    }
+
+    fn has_restarted(&self) -> bool {
+        self.has_unreported_loss
     }
 
     fn checkpoint<'a>(&'a mut self, warn: Warn<'a>) -> BoxFuture<'a, Result<Checkpoint>> {

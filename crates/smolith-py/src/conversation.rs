@@ -40,6 +40,7 @@ pub struct Conversation {
 #[derive(Deserialize)]
 struct Turn {
     run_id: Option<String>,
+    from_journal: bool,
     edits: Option<Edits>,
     hooks: Wanted,
     interests: Interests,
@@ -79,7 +80,8 @@ impl Conversation {
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
     {
-        let Turn { run_id, edits, hooks: wanted, interests, trace_parent } = json::from_py(turn)?;
+        let Turn { run_id, from_journal, edits, hooks: wanted, interests, trace_parent } =
+            json::from_py(turn)?;
         let served = lock(&self.served).take();
         let cancel = served.as_ref().map_or_else(Cancel::new, |served| served.cancel.clone());
         let (port, shown) = (agent.port.clone(), self.shown.clone());
@@ -99,6 +101,7 @@ impl Conversation {
                 }
                 None => conversation.set_agent(agent),
             }
+            conversation.start_from_journal(from_journal);
             conversation.set_trace_parent(trace_parent);
             conversation.set_parent(parent);
             conversation.cancel_on(cancel);

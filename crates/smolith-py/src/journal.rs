@@ -1,9 +1,11 @@
 //! Reading and deciding on recorded runs. Every method returns a job.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use pyo3::prelude::*;
 use smolith::Result;
+use smolith::journal::Prune;
 
 use crate::errors;
 use crate::job::Job;
@@ -49,9 +51,12 @@ impl Journal {
         self.job(|journal| async move { Ok(journal.answer(&id).await?.map(Crossing)) })
     }
 
-    fn files(&self, id: String) -> PyResult<Job> {
+    fn files(&self, id: String, turn: Option<u32>) -> PyResult<Job> {
         self.job(|journal| async move {
-            let files = journal.files(&id).await?;
+            let files = match turn {
+                Some(turn) => journal.files_of_turn(&id, turn).await?,
+                None => journal.files(&id).await?,
+            };
             Ok(files.iter().map(|file| (file.name().to_owned(), file.data().to_vec())).collect::<Vec<_>>())
         })
     }
@@ -71,6 +76,24 @@ impl Journal {
 
     fn delete(&self, id: String) -> PyResult<Job> {
         self.job(|journal| async move { journal.delete(&id).await })
+    }
+
+    fn fork(&self, id: String, at: &Bound<'_, PyAny>) -> PyResult<Job> {
+        let at = json::from_py(at)?;
+        self.job(|journal| async move { journal.fork(&id, at).await.map(Plain) })
+    }
+
+    fn prune(
+        &self,
+        age: Option<Duration>,
+        bytes: Option<u64>,
+        unfinished: bool,
+        dry_run: bool,
+    ) -> PyResult<Job> {
+        let limits = Prune::default().unfinished(unfinished).dry_run(dry_run);
+        let limits =
+            bytes.into_iter().fold(age.into_iter().fold(limits, Prune::older_than), Prune::max_bytes);
+        self.job(|journal| async move { journal.prune(limits).await.map(Plain) })
     }
 
     fn find(&self, id: String) -> PyResult<Job> {

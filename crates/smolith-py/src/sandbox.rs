@@ -29,6 +29,8 @@ struct Shared {
     executor: Arc<Executor>,
     session: Arc<tokio::sync::Mutex<Option<Running>>>,
     state: Arc<Mutex<State>>,
+    /// How many interpreters it had started when an agent launched this handle.
+    launched_at: u64,
 }
 
 /// A name for the trait object, without which the compiler cannot prove a guard of it `Send`.
@@ -45,6 +47,7 @@ struct State {
     /// An agent has launched this interpreter, so the next launch needs another.
     is_taken: bool,
     is_stale: bool,
+    started: u64,
     /// The next checkpoint has to hold every part.
     forgets_checkpoints: bool,
 }
@@ -61,7 +64,10 @@ impl Shared {
         let is_new = slot.is_none();
         let session = match slot.take() {
             Some(session) => session,
-            None => Running(self.executor.launch().await?),
+            None => {
+                lock(&self.state).started += 1;
+                Running(self.executor.launch().await?)
+            }
         };
         let mut session = MutexGuard::map(slot, |slot| slot.insert(session));
         let setup = {
@@ -84,6 +90,18 @@ impl Shared {
         }
         Ok(session)
     }
+
+    /// Asks the interpreter that the agent launched, if that is still there and not in use.
+    fn ask_own(&self, ask: impl FnOnce(&mut dyn Session) -> bool) -> Option<bool> {
+        let is_own = |state: &State| !state.is_stale && state.started == self.launched_at;
+        let mut slot = self.session.try_lock().ok().filter(|_| is_own(&lock(&self.state)))?;
+        Some(ask(&mut *slot.as_mut()?.0))
+    }
+
+    fn noted(&self, outcome: CodeOutcome) -> CodeOutcome {
+        lock(&self.state).variables.clone_from(&outcome.variables);
+        outcome
+    }
 }
 
 impl Launcher for Shared {
@@ -94,7 +112,7 @@ impl Launcher for Shared {
                 state.is_stale |= std::mem::replace(&mut state.is_taken, true);
             }
             drop(self.ready().await?);
-            Ok(Box::new(self.clone()) as Box<dyn Session>)
+            Ok(Box::new(Self { launched_at: lock(&self.state).started, ..self.clone() }) as Box<dyn Session>)
         })
     }
 
@@ -117,11 +135,20 @@ impl Session for Shared {
     }
 
     fn run<'a>(&'a mut self, code: &'a str, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
-        Box::pin(async move {
-            let outcome = self.ready().await?.0.run(code, host).await?;
-            lock(&self.state).variables.clone_from(&outcome.variables);
-            Ok(outcome)
-        })
+        Box::pin(async move { Ok(self.noted(self.ready().await?.0.run(code, host).await?)) })
+    }
+
+    fn is_waiting(&mut self) -> bool {
+        let has_sent_all = lock(&self.state).given.iter().all(|(.., is_sent)| *is_sent);
+        has_sent_all && self.ask_own(|session| session.is_waiting()) == Some(true)
+    }
+
+    fn run_on<'a>(&'a mut self, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
+        Box::pin(async move { Ok(self.noted(self.ready().await?.0.run_on(host).await?)) })
+    }
+
+    fn has_restarted(&self) -> bool {
+        self.ask_own(|session| session.has_restarted()) != Some(false)
     }
 
     fn checkpoint<'a>(&'a mut self, warn: Warn<'a>) -> BoxFuture<'a, Result<Checkpoint>> {
@@ -180,7 +207,12 @@ impl Sandbox {
     #[new]
     fn new(kind: &str, options: &Bound<'_, PyAny>) -> PyResult<Self> {
         let executor = Executor::from_options(kind, json::read(options)?).map_err(errors::raise)?;
-        let shared = Shared { executor: Arc::new(executor), session: Arc::default(), state: Arc::default() };
+        let shared = Shared {
+            executor: Arc::new(executor),
+            session: Arc::default(),
+            state: Arc::default(),
+            launched_at: 0,
+        };
         Ok(Self(Owned::new(shared)))
     }
 
@@ -217,7 +249,10 @@ impl Sandbox {
         if self.0.is_inherited() {
             return;
         }
-        *lock(&self.0.state) = State { is_stale: true, ..State::default() };
+        {
+            let mut state = lock(&self.0.state);
+            *state = State { is_stale: true, started: state.started, ..State::default() };
+        }
         if let Ok(mut slot) = self.0.session.try_lock() {
             drop(runtime::Owned::new(slot.take()));
         }

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::agent::Check;
 use crate::driver::{ApprovedForRun, Driver, Hooks, Listener, Parent, Sandbox, Scope};
-use crate::journal::{Recorder, Replay};
+use crate::journal::{Bookmark, Recorder, Replay};
 use crate::memory::ActionStep;
 use crate::{Agent, Error, ErrorKind, Event, Json, Memory, Outcome, Result, Task};
 
@@ -37,8 +37,10 @@ pub struct Conversation {
     memory: Memory,
     sandbox: Sandbox,
     turn: u32,
-    /// When this conversation last wrote its journal, to notice when another process has since.
-    recorded_at: Option<f64>,
+    /// To notice when another process has driven the run since this conversation did.
+    left: Option<Bookmark>,
+    /// The next turn knows only what the journal has of the run.
+    starts_from_journal: bool,
     /// The task of a turn that has no answer yet.
     unfinished: Option<Arc<Assignment>>,
     approved_for_run: ApprovedForRun,
@@ -59,7 +61,8 @@ impl Conversation {
             memory: Memory::default(),
             sandbox: Sandbox::default(),
             turn: 0,
-            recorded_at: None,
+            left: None,
+            starts_from_journal: false,
             unfinished: None,
             approved_for_run: ApprovedForRun::default(),
             check: None,
@@ -116,12 +119,17 @@ impl Conversation {
             parent.share_images(&mut task);
         }
 
-        let mut recorder = None;
+        let (mut recorder, starts_from_journal) = (None, std::mem::take(&mut self.starts_from_journal));
         if let Some(journal) = self.agent.journal().filter(|_| self.parent.is_none()) {
             let id = self.id.get_or_insert_with(crate::journal::new_id);
             let mut opened = Recorder::open(journal, id).await?;
-            if let Some(stored) = opened.stored_conversation(self.recorded_at).await? {
-                (self.memory, self.sandbox) = (stored, Sandbox::default());
+            let is_as_left = opened.follow_up(self.left.as_ref()).await?;
+            let is_stale = !is_as_left && (opened.turn() > 0 || starts_from_journal);
+            if is_stale || starts_from_journal {
+                self.memory = opened.last_memory().await?;
+            }
+            if is_stale {
+                self.sandbox = Sandbox::default();
             }
             opened.begin_turn(self.agent.settings.style, &task, &self.memory);
             self.setup.iter().for_each(|setup| opened.note_setup(setup));
@@ -164,8 +172,12 @@ impl Conversation {
         let settings = self.agent.settings.clone();
         if let (Some(journal), Some(id)) = (self.agent.journal(), &self.id) {
             let mut recorder = Recorder::open(journal, id).await?;
-            let (task, memory) = recorder.resume_turn(settings.style).await?;
-            (self.memory, self.sandbox) = (memory, Sandbox::default());
+            match &self.left {
+                Some(left) if recorder.has_rested_since(left).await? => {}
+                _ => self.sandbox = Sandbox::default(),
+            }
+            let task;
+            (task, self.memory) = recorder.resume_turn(settings.style).await?;
             let run = Run::start(settings, &task, &mut self.memory)?;
             return self.drive(run, Arc::new(task), Some(recorder), true).await;
         }
@@ -213,11 +225,12 @@ impl Conversation {
         }
         self.unfinished = Some(task.clone());
         let driver = self.driver(task, recorder);
-        let scope = driver.scope.clone();
-        self.recorded_at = scope.recorder().and_then(Recorder::updated);
+        let (scope, is_top) = (driver.scope.clone(), self.parent.is_none());
+        let bookmark = |has_ended| scope.recorder().filter(|_| is_top)?.bookmark(has_ended);
+        self.left = bookmark(false);
         // Boxed, so that the futures of callers stay small.
         let result = Box::pin(driver.take_turn(run, &mut self.memory, &self.cancel.0, resumed)).await;
-        self.recorded_at = scope.recorder().and_then(Recorder::updated);
+        self.left = bookmark(true);
         if result.as_ref().is_ok_and(|outcome| outcome.ending.has_answer()) {
             self.unfinished = None;
         }
@@ -257,8 +270,13 @@ impl Conversation {
 
     pub fn set_id(&mut self, id: String) {
         if self.id.as_ref() != Some(&id) {
-            (self.id, self.recorded_at) = (Some(id), None);
+            (self.id, self.left) = (Some(id), None);
         }
+    }
+
+    /// Has the next turn begin as that of a new conversation would, but in the live sandbox if that is up to date.
+    pub fn start_from_journal(&mut self, only: bool) {
+        self.starts_from_journal = only;
     }
 
     /// What [`Journal::setup`](crate::Journal::setup) will return for this run.

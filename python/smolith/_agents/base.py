@@ -276,6 +276,20 @@ class MultiStepAgent(AgentSharing):
         reset = run_id is not None and self.journal is not None
         return execute_async(Run(self, reset, stream, return_full_result, run_id, output_type, on_event), resume_job)
 
+    def fork(
+        self,
+        run_id: str,
+        *,
+        step: int | None = None,
+        turn: int | None = None,
+        code: str | None = None,
+        new_id: str | None = None,
+    ) -> str:
+        """`Journal.fork` on the agent's journal. Go on with `resume(new_id)`, or with `run(task, run_id=new_id)`."""
+        if self.journal is None:
+            raise ValueError("Only a recorded run can be forked: give the agent the `journal` that holds it.")
+        return self.journal.fork(run_id, step=step, turn=turn, code=code, new_id=new_id)
+
     def replay_run(
         self, run_id: str, *, rerun: str = "nothing", return_full_result: bool | None = None, output_type: Any = None
     ) -> Any:
@@ -284,6 +298,7 @@ class MultiStepAgent(AgentSharing):
         `rerun` says what is not taken from the record: "nothing", the "code", or "all", which is the tools too.
         """
         run = Run(self, reset=True, is_full=return_full_result, run_id=run_id, output_type=output_type)
+        run.is_replay = True
         return execute(run, replay_job(rerun))
 
     def __call__(self, task: str, **kwargs: Any) -> Any:

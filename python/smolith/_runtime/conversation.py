@@ -93,12 +93,18 @@ class Conversation:
         vars(self).update(state)
         self._start_in_process()
 
-    def take(self, agent: Agent, reset: bool) -> Conversation:
-        """This conversation or, if another run has it, a new one that holds nothing of that run."""
+    def take(self, agent: Agent, reset: bool, journaled_id: str | None = None) -> Conversation:
+        """This conversation or, if another run has it, a new one that holds nothing of that run.
+
+        A reset leaves the sandbox of the run `journaled_id` alive, for Rust to judge whether it is up to date.
+        """
         if self._process != os.getpid():
             self._start_in_process()
         if self._busy.acquire(blocking=False):
-            if reset:
+            if reset and journaled_id is not None and journaled_id == self.run_id:
+                self.monitor.reset()
+                self.sent = {name: value for name, value in self.sent.items() if name in self.arguments}
+            elif reset:
                 self._reset()
             self._own_state = {name: value for name, value in self.state.items() if name not in self.arguments}
             return self

@@ -48,7 +48,7 @@ def holding_conversation(run: Run) -> Iterator[None]:
     wanted, reset = agent._latest_conversation, run.reset
     if run.served:
         wanted, reset = run.served.conversation, run.served.turn.task is None
-    run.conversation = agent._latest_conversation = wanted.take(agent, reset)
+    run.conversation = agent._latest_conversation = wanted.take(agent, reset, run.journaled_id())
     run.is_open = True
     try:
         yield
@@ -111,6 +111,7 @@ def _turn(run: Run) -> dict[str, Any]:
     agent, has_listener = run.agent, run.on_event is not None
     return {
         "run_id": run.run_id,
+        "from_journal": run.reset and run.journaled_id() is not None,
         "hooks": {
             "callbacks": bool(agent.step_callbacks._callbacks),
             "check": bool(agent.final_answer_checks) or run.output_type is not None,

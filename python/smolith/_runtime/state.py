@@ -53,6 +53,8 @@ class Run:
     served: Served | None = None
     on_finished: Callable[[Run], None] | None = None
 
+    is_replay = False
+
     # From its start.
     is_open = False
     conversation: Conversation
@@ -113,6 +115,10 @@ class Run:
         self.stopped_by = self.stopped_by or reason or interrupted()
         if (driver := self.driver) is not None:
             driver.cancel()
+
+    def journaled_id(self) -> str | None:
+        """The id under which the agent's own journal may have this run already."""
+        return self.run_id if self.agent.journal is not None and not self.served and not self.is_replay else None
 
     def is_logged(self) -> bool:
         """Whether the lines about a step may be shown. If not, they are not even made."""

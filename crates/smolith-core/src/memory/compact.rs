@@ -14,7 +14,7 @@ const TOKENS_PER_MEDIUM: usize = 1_000;
 const TOKENS_PER_MESSAGE: usize = 5;
 
 /// What the prompt shows in place of the first `steps` steps.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Summary {
     pub steps: usize,
     pub messages: Vec<Arc<Message>>,

@@ -1,5 +1,6 @@
 //! What an agent remembers, and the prompt that this makes.
 
+mod change;
 mod compact;
 mod step;
 

@@ -71,6 +71,8 @@ pub fn rejected(reason: &str) -> String {
     format!("The user did not approve this, so it did not run: {reason}")
 }
 
+pub(crate) const USERS_CODE: &str = "The user wrote the code of this step.";
+
 /// The user changed `what` before it ran.
 pub fn edited(what: &str, replacement: &str) -> String {
     format!("The user edited {what} before it ran. This was used instead:\n{replacement}")

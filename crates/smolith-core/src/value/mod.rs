@@ -22,7 +22,6 @@ pub(crate) mod write;
 use std::fmt;
 use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,8 +29,8 @@ use serde_json::json;
 
 pub use self::decode::Writer;
 pub(crate) use self::decode::{UNCHECKED, integer_of_digits};
-use crate::Json;
 use crate::message::Media;
+use crate::{Json, binary};
 
 pub(crate) const TAG: &str = "$";
 
@@ -309,7 +308,7 @@ impl Serialize for Value {
     fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
         let mut encoded = Json::clone(&self.encoded);
         each_buffer(&mut encoded, &mut |index, _| {
-            *index = BASE64_STANDARD.encode(self.buffer(index).unwrap_or_default()).into();
+            *index = binary::to_json(&self.buffer(index).unwrap_or_default());
         });
         encoded.serialize(to)
     }
@@ -320,10 +319,10 @@ impl<'de> Deserialize<'de> for Value {
         let mut encoded = Json::deserialize(from)?;
         let mut buffers = Vec::new();
         each_buffer(&mut encoded, &mut |data, _| {
-            buffers.push(BASE64_STANDARD.decode(data.as_str().unwrap_or_default()).map(Bytes::from));
+            buffers.push(binary::from_json(data));
             *data = json!(buffers.len() - 1);
         });
-        let buffers = buffers.into_iter().collect::<Result<_, _>>().map_err(serde::de::Error::custom)?;
+        let buffers = buffers.into_iter().collect::<Result<_, D::Error>>()?;
         Ok(Self::from_wire(encoded, buffers))
     }
 }

@@ -45,7 +45,7 @@ impl Calls {
     /// Makes a call. If it `is_alone`, no other thread of the code is making one.
     pub async fn call(&self, tool: &str, arguments: Value, is_alone: bool) -> Flow<CallResult> {
         match self.ledger.admit(tool, arguments, is_alone).await? {
-            Ok(call) => self.finish(&call).await,
+            Ok(call) => self.finish(&call).await.inspect(|_| self.ledger.note_finished(call)),
             Err(error) => Ok(Err(error)),
         }
     }

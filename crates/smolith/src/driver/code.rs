@@ -1,91 +1,17 @@
-//! Running code, and keeping its sandbox in step with the journal.
-
-use std::sync::Arc;
+//! Running one step of code.
 
 use parking_lot::Mutex;
 use smolith_core::approval::display::with_plain_line_ends;
-use smolith_core::attachment::Content;
-use smolith_core::code::{Checkpoint, CodeOutcome, Host, Session, Setup};
+use smolith_core::code::{Checkpoint, CodeOutcome, Host};
 use smolith_core::prompts;
 
 use super::approve::{Question, Verdict};
 use super::calls::Calls;
+use super::sandbox::Standing;
 use super::{Driver, Flow, Scope, Stop};
 use crate::{BoxFuture, Error, ErrorKind, EventKind, Result, ToolError, Value};
 
-/// A conversation's interpreter, once it has one.
-pub(crate) type Sandbox = Arc<tokio::sync::Mutex<Option<Box<dyn Session>>>>;
-
 impl Driver {
-    /// Readies the sandbox for the turn, before any token is spent on code that could not run.
-    pub(super) async fn prepare_sandbox(&self, resumed: bool, contents: &[Content]) -> Flow<()> {
-        let scope = &self.scope;
-        let Some(launcher) = &scope.agent.parts.launcher else { return Ok(()) };
-        if scope.recorder().is_some_and(|recorder| !recorder.runs_code()) {
-            return Ok(());
-        }
-        let settings = &scope.agent.settings;
-        let tools = settings.toolbox.specs().cloned().collect();
-        let mut setup = Setup { tools, imports: settings.imports.clone(), ..Setup::default() };
-
-        let mut sandbox = self.sandbox.lock().await;
-        if sandbox.is_some() && resumed {
-            return Ok(());
-        }
-        let session = match sandbox.take() {
-            Some(mut session) => {
-                // The sandbox may be older than the run, whose journal then has none of its state.
-                if scope.recorder().is_some_and(|recorder| !recorder.follows_earlier_work(scope.path())) {
-                    session.forget_checkpoints();
-                }
-                sandbox.insert(session)
-            }
-            None => sandbox.insert(self.restore(launcher.launch().await?, &setup).await?),
-        };
-        let key = format!("prepared/{}", scope.path());
-        if scope.has_recorded(&key) {
-            return Ok(());
-        }
-        let tables = self.table_variables(contents).await?;
-        (setup.variables, setup.files) =
-            ([scope.task.variables.clone(), tables].concat(), scope.task.files.clone());
-        session.prepare(setup).await?;
-        self.record_with(self.checkpoint(&mut sandbox).await?, &key, &true);
-        Ok(scope.commit().await?)
-    }
-
-    /// Brings a new `session` to the state that the journal has, if it has one.
-    async fn restore(&self, mut session: Box<dyn Session>, setup: &Setup) -> Flow<Box<dyn Session>> {
-        let Some(recorder) = self.scope.recorder() else { return Ok(session) };
-        let parts = recorder.guest_parts(self.scope.path()).await?;
-        if parts.is_empty() && !recorder.follows_earlier_work(self.scope.path()) {
-            return Ok(session);
-        }
-        session.prepare(setup.clone()).await?;
-        let lost = session.restore(parts).await?;
-        if !lost.is_empty() {
-            self.scope.warn(&prompts::not_restored(&lost));
-            self.scope.tell_model(prompts::not_restored(&lost));
-        }
-        Ok(session)
-    }
-
-    /// What changed in the sandbox, if a journal wants to know.
-    async fn checkpoint(&self, sandbox: &mut Option<Box<dyn Session>>) -> Flow<Checkpoint> {
-        let is_wanted = self.scope.recorder().is_some_and(|recorder| !recorder.is_replay());
-        // If this is cut short the changes are lost, so the session must go too, and be restored from the journal.
-        let Some(mut session) = sandbox.take_if(|_| is_wanted) else { return Ok(Checkpoint::new()) };
-        let changes = session.checkpoint(&|text| self.scope.warn(text)).await?;
-        *sandbox = Some(session);
-        Ok(changes)
-    }
-
-    fn record_with(&self, changes: Checkpoint, key: &str, value: &impl serde::Serialize) {
-        if let Some(recorder) = self.scope.recorder() {
-            recorder.note_with_guest(key, value, self.scope.path(), changes);
-        }
-    }
-
     pub(super) async fn run_code(&self, thought: String, code: String) -> Flow<CodeOutcome> {
         let (scope, key) = (&self.scope, self.key("outcome"));
         if let Some(outcome) = scope.recall(&key)? {
@@ -97,17 +23,16 @@ impl Driver {
         scope.emit(|| EventKind::Code { thought, code: with_plain_line_ends(&code) });
 
         let (outcome, changes) = match self.approved_code(code).await? {
-            Ok(code) => self.execute(&code).await?,
-            Err(reason) => (CodeOutcome { error: Some(reason), ..CodeOutcome::default() }, Checkpoint::new()),
+            Ok(code) => self.execute(&code).await.map(|(outcome, changes)| (outcome, Some(changes)))?,
+            Err(reason) => (CodeOutcome { error: Some(reason), ..CodeOutcome::default() }, None),
         };
 
         for file in &outcome.files {
             scope.emit(|| EventKind::FileWritten { name: file.name().to_owned(), size: file.data().len() });
-            scope.recorder().inspect(|recorder| recorder.note_file(file));
             scope.results().files.insert(file.name().to_owned(), file.clone());
         }
-        self.record_with(changes, &key, &outcome);
-        scope.commit().await?;
+        scope.recorder().inspect(|recorder| recorder.note_files(scope.path(), &outcome.files));
+        self.commit_with(changes, &key, &outcome).await?;
         Ok(outcome)
     }
 
@@ -135,12 +60,20 @@ impl Driver {
 
     async fn execute(&self, code: &str) -> Flow<(CodeOutcome, Checkpoint)> {
         let host = StepHost { scope: &self.scope, calls: Calls::new(&self.scope)?, stop: Mutex::default() };
-        let mut sandbox = self.sandbox.lock().await;
-        let session = sandbox
-            .as_mut()
-            .ok_or_else(|| Error::new(ErrorKind::Executor, "the sandbox is gone: resume the run"))?;
-        let outcome = session.run(code, &host).await;
+        let sandbox = &mut *self.sandbox.lock().await;
+        let gone = || Error::new(ErrorKind::Executor, "the sandbox is gone: resume the run");
+        let session = sandbox.session.as_mut().ok_or_else(gone)?;
+        let outcome = match std::mem::replace(&mut sandbox.standing, Standing::Ahead) {
+            Standing::Waiting(progress) => {
+                host.calls.ledger.go_on_from(progress);
+                session.run_on(&host).await
+            }
+            _ => session.run(code, &host).await,
+        };
         if let Some(stop) = host.stop.into_inner() {
+            if session.is_waiting() {
+                sandbox.standing = Standing::Waiting(host.calls.ledger.progress());
+            }
             return Err(stop);
         }
         let mut outcome = outcome?;
@@ -153,7 +86,7 @@ impl Driver {
         {
             (outcome.error, outcome.value, outcome.is_final) = (Some(problem), None, false);
         }
-        Ok((outcome, self.checkpoint(&mut sandbox).await?))
+        Ok((outcome, self.checkpoint(sandbox).await?))
     }
 }
 
@@ -192,5 +125,9 @@ impl Host for StepHost<'_> {
             drop(self.scope.running_tools().write().await);
             Err(stop.into_error())
         })
+    }
+
+    fn pauses(&self) -> bool {
+        matches!(*self.stop.lock(), Some(Stop::Paused))
     }
 }

@@ -1,5 +1,6 @@
 //! Matching the calls of a step that is run again with those of its earlier attempts.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -52,6 +53,14 @@ struct Book {
     /// Those that the agent's tools, as they are now, do not take.
     unusable: Vec<(String, Intent)>,
     has_waited: bool,
+    progress: Progress,
+}
+
+/// How far one attempt at a step has come.
+#[derive(Default)]
+pub(crate) struct Progress {
+    /// The calls whose results it has had.
+    finished: BTreeSet<String>,
     /// What this attempt believes that it gave a tool, which got the first attempt's arguments instead.
     never_sent: Vec<String>,
 }
@@ -90,6 +99,21 @@ impl Ledger {
         Ok(Self { scope: scope.clone(), step, has_asked, book: book.into() })
     }
 
+    pub fn note_finished(&self, call: Admitted) {
+        self.book.lock().progress.finished.insert(call.id);
+    }
+
+    pub fn progress(&self) -> Progress {
+        std::mem::take(&mut self.book.lock().progress)
+    }
+
+    /// The code goes on where it paused, so it will not make its finished calls again.
+    pub fn go_on_from(&self, progress: Progress) {
+        let book = &mut *self.book.lock();
+        book.earlier.retain(|call| !progress.finished.contains(&call.id));
+        book.progress = progress;
+    }
+
     /// Checks the call and gives it its id: that of the same call in an earlier attempt at the step, or a new one.
     pub async fn admit(
         &self,
@@ -126,7 +150,7 @@ impl Ledger {
         if self.has_asked && is_alone {
             let mut book = self.book.lock();
             book.earlier.retain(|earlier| earlier.id != before.id);
-            book.never_sent.extend(call.arguments.differences_from(&before.arguments));
+            book.progress.never_sent.extend(call.arguments.differences_from(&before.arguments));
             drop(book);
             let text = prompts::call_kept(tool, &before.arguments);
             self.scope.warn(&text);
@@ -256,9 +280,12 @@ impl Ledger {
 
 impl Book {
     fn misuse(&self, value: &Value) -> Option<String> {
-        let text = self.never_sent.first().map(|_| value.to_string())?;
-        let used =
-            self.never_sent.iter().find(|never_sent| !never_sent.is_empty() && text.contains(*never_sent));
+        let text = self.progress.never_sent.first().map(|_| value.to_string())?;
+        let used = self
+            .progress
+            .never_sent
+            .iter()
+            .find(|never_sent| !never_sent.is_empty() && text.contains(*never_sent));
         used.map(|used| prompts::value_never_sent(used))
     }
 }

@@ -13,6 +13,7 @@ mod model;
 mod parent;
 mod prepare;
 mod review;
+mod sandbox;
 mod scope;
 mod turn;
 
@@ -20,9 +21,9 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub(crate) use approve::ApprovedForRun;
-pub(crate) use code::Sandbox;
 pub use hooks::{Hooks, Stepper};
 pub use parent::Parent;
+pub(crate) use sandbox::Sandbox;
 pub use scope::Listener;
 pub(crate) use scope::Scope;
 use smolith_core::message::Message;
@@ -143,6 +144,10 @@ impl Driver {
         let Some(recorder) = self.scope.recorder() else { return Ok(reading) };
         let reading = match (reading, self.scope.released()) {
             (Reading::Parsed(parsed), Some(turn)) => Reading::Parsed(turn.as_read(number, parsed)),
+            (reading, _) => reading,
+        };
+        let reading = match (reading, self.users_code()?) {
+            (Reading::Parsed(_), Some((_, parsed))) => Reading::Parsed(parsed),
             (reading, _) => reading,
         };
         let key = match reading {

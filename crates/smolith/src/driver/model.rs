@@ -2,14 +2,19 @@
 
 use std::sync::Arc;
 
+use smolith_core::action::{self, Parsed};
 use smolith_core::run::Given;
 
 use super::{Driver, Flow};
 use crate::models::{Progress, Reply, Request};
-use crate::{ErrorKind, EventKind, Memory, Purpose};
+use crate::{Error, ErrorKind, EventKind, Memory, Purpose};
 
 impl Driver {
     pub(super) async fn ask(&mut self, request: &mut Request, memory: &Memory) -> Flow<Given> {
+        if let Some((reply, _)) = self.users_code()? {
+            self.scope.record(self.key("reply0"), &reply);
+            return Ok(Given::Reply(reply));
+        }
         let key = self.key(&format!("reply{}", self.attempts));
         self.attempts += 1;
         let recorded: Option<Option<Reply>> = self.scope.recall(&key)?;
@@ -51,6 +56,19 @@ impl Driver {
             }
         };
         Ok(reply.map_or(Given::ContextFull, Given::Reply))
+    }
+
+    /// What stands in for the model's reply, if the run was forked with code for this action.
+    pub(super) fn users_code(&self) -> Flow<Option<(Reply, Parsed)>> {
+        let Some(recorder) = self.scope.recorder() else { return Ok(None) };
+        match (recorder.recall(&format!("given/{}", self.scope.step_id()))?, self.purpose) {
+            (Some(code), Purpose::Action) => Ok(Some(action::users_code(code, &self.scope.agent.settings))),
+            (Some(_), Purpose::Conclusion) => {
+                Err(Error::config("no step is left for the fork's code: fork the run at an earlier one")
+                    .into())
+            }
+            _ => Ok(None),
+        }
     }
 
     /// The model's reply, or `None` if its context is full.

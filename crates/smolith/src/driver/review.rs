@@ -58,6 +58,9 @@ impl Driver {
                 .then(|| (kept, memory.steps().skip(kept).cloned().collect()))
         });
         self.scope.record(key, &Reviewed { timing: step.timing(), edit });
+        if let Step::Action(step) = &*step {
+            self.scope.record_point(step.number, memory);
+        }
         Ok(())
     }
 }

@@ -228,6 +228,14 @@ impl Scope {
         self.recorder().inspect(|recorder| recorder.forget(key));
     }
 
+    /// Records that the run can be forked here, after the top agent's action `step`.
+    pub(super) fn record_point(&self, step: u32, memory: &crate::Memory) {
+        if let Some(recorder) = self.recorder().filter(|_| self.parent.is_none()) {
+            let news = self.news.lock().clone();
+            recorder.note_point(step, memory, self.spent(), news);
+        }
+    }
+
     /// Writes all that was recorded so far, at once.
     pub(super) async fn commit(&self) -> Result<()> {
         let Some(recorder) = self.recorder() else { return Ok(()) };
@@ -260,8 +268,7 @@ impl Scope {
             *self.news.lock() = recorder.recall(&format!("news/{}", self.path))?.unwrap_or_default();
         }
         if self.parent.is_none() && !(recorder.is_replay() && recorder.runs_code()) {
-            let files =
-                recorder.recall_files()?.into_iter().map(|file| (file.name().to_owned(), file)).collect();
+            let files = recorder.files.iter().map(|file| (file.name().to_owned(), file.clone())).collect();
             let unknown_calls = recorder.recall_all("unknown/")?.into_iter().map(|(_, call)| call).collect();
             *self.results() = Results { files, unknown_calls, ..Results::default() };
         }

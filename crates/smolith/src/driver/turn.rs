@@ -8,6 +8,7 @@ use smolith_core::run::Run;
 use tokio_util::sync::CancellationToken;
 
 use super::{Driver, End, Flow, Scope, Stop, now};
+use crate::journal::Recorder;
 use crate::memory::ActionStep;
 use crate::{Ending, Error, ErrorKind, EventKind, Limit, Memory, Outcome, Result, Value};
 
@@ -40,6 +41,11 @@ impl Driver {
             scope.commit().await?;
             let contents = self.attach_files(memory).await?;
             self.prepare_sandbox(resumed, &contents).await?;
+            let has_begun =
+                |recorder: &Recorder| recorder.has("point/0") || recorder.under("step/").next().is_some();
+            if !scope.recorder().is_some_and(has_begun) {
+                scope.record_point(0, memory);
+            }
             self.drive(&mut run, memory, false).await
         };
         let ended = match until_stopped(&scope, cancel, work).await {

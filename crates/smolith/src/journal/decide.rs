@@ -92,7 +92,7 @@ impl Recorder {
     }
 
     pub fn note_approved_for_run(&self, subject: &str) {
-        self.put(format!("approved/{subject}"), Some(super::recorder::encode(&true)));
+        self.put(format!("approved/{subject}"), &true);
     }
 }
 

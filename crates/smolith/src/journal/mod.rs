@@ -1,12 +1,16 @@
 //! The durable record of runs. `docs/journal.md` describes the format.
 
 mod decide;
+mod fork;
+mod history;
 mod location;
 #[cfg(feature = "postgres")]
 mod postgres;
 #[cfg(feature = "journal")]
 mod process;
+mod prune;
 mod queue;
+mod record;
 mod recorder;
 mod released;
 mod replay;
@@ -18,23 +22,26 @@ mod sqlite;
 mod store;
 mod turn;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::{Duration, Instant};
 
 pub use decide::user_name;
+pub use fork::{Fork, Forked, LaterCall};
 pub use location::default_location;
+pub use prune::{Prune, Pruned};
+use record::decode;
 pub(crate) use recorder::Recorder;
 pub(crate) use released::ReleasedTurn;
 pub use replay::Replay;
 pub(crate) use request::Request;
-pub use run_info::{RunInfo, Status};
+pub use run_info::{Origin, RunInfo, Status};
 use serde::de::DeserializeOwned;
 use store::{Claim, Store};
+pub(crate) use turn::Bookmark;
 
-use crate::{Error, ErrorKind, Event, File, Result, UnknownCall, Value};
+use crate::{Error, Event, Result, UnknownCall, Value};
 
 const MAX_ID_BYTES: usize = 100;
 /// Long enough to outlast a process that only looks at a claim, or is just dying.
@@ -79,7 +86,11 @@ impl Journal {
     /// The run's events from number `from` on; the first has the number 0. Streamed text and printed output
     /// are not among them: the reply and the finished step hold those whole.
     pub async fn events(&self, id: &str, from: u64) -> Result<Vec<Event>> {
-        self.store.events(id, from).await?.iter().map(|event| decode(event.as_bytes())).collect()
+        let mut events = Vec::new();
+        for event in self.store.events(id, from).await? {
+            events.push(self.unpack(&event.into()).await?.read()?);
+        }
+        Ok(events)
     }
 
     /// The answer of the run's last turn, if it has one.
@@ -88,15 +99,6 @@ impl Journal {
             run if run.status.has_answer() => self.entry(id, &format!("turn/{}/answer", run.turns)).await,
             _ => Ok(None),
         }
-    }
-
-    /// The newest version of each file that the run's code made or changed.
-    pub async fn files(&self, id: &str) -> Result<Vec<File>> {
-        let mut files = BTreeMap::new();
-        for turn in 1..=self.run(id).await?.turns {
-            files.extend(self.store.entries(id, &format!("turn/{turn}/file/")).await?);
-        }
-        files.into_iter().map(|(name, data)| File::shared(name, data)).collect()
     }
 
     /// The calls of the run's last turn whose outcome a crash left unknown, as far as a resumed run found them.
@@ -142,14 +144,10 @@ impl Journal {
         Ok(run)
     }
 
-    /// What the conversation remembered before its first recorded turn.
-    pub(crate) async fn first_memory(&self, id: &str) -> Result<crate::Memory> {
-        Ok(self.entry(id, "memory/first").await?.unwrap_or_default())
-    }
-
     async fn entry<T: DeserializeOwned>(&self, id: &str, key: &str) -> Result<Option<T>> {
         let entries = self.store.entries(id, key).await?;
-        entries.iter().find(|(rest, _)| rest.is_empty()).map(|(_, value)| decode(value)).transpose()
+        let Some((_, stored)) = entries.iter().find(|(rest, _)| rest.is_empty()) else { return Ok(None) };
+        self.unpack(stored).await?.read().map(Some)
     }
 }
 
@@ -184,13 +182,4 @@ fn check_id(id: &str) -> Result<()> {
 
 fn no_such_run(id: &str) -> Error {
     Error::config(format!("the journal has no run {id:?}: `smolith runs` lists those that it has"))
-}
-
-fn decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T> {
-    serde_json::from_slice(stored).map_err(|error| {
-        Error::new(
-            ErrorKind::Journal,
-            format!("a record of this run is damaged ({error}): delete the run, or restore a backup"),
-        )
-    })
 }

@@ -5,7 +5,6 @@ use std::sync::atomic::Ordering;
 
 use smolith_core::text::head;
 
-use super::recorder::encode;
 use super::turn::{TASK_BYTES, unfinished};
 use super::{Journal, Recorder, RunInfo, Status, check_id, no_such_run};
 use crate::driver::now;
@@ -28,9 +27,9 @@ impl Journal {
                 run.task = head(task, TASK_BYTES).into_owned();
             }
             run.status = Status::Queued;
-            recorder.put(AGENT.to_owned(), Some(encode(&agent)));
-            recorder.put(ORDER.to_owned(), Some(encode(order)));
-            recorder.put(CANCELLED.to_owned(), None);
+            recorder.put(AGENT, &agent);
+            recorder.put(ORDER, order);
+            recorder.remove(CANCELLED);
             Ok(None)
         })
         .await
@@ -47,7 +46,7 @@ impl Journal {
             if !run.status.has_answer() && run.status != Status::Paused {
                 run.status = Status::Queued;
             }
-            recorder.put(CANCELLED.to_owned(), None);
+            recorder.remove(CANCELLED);
             Ok(None)
         })
         .await
@@ -77,7 +76,11 @@ impl Journal {
                 return Ok(None);
             }
             run.status = if is_cancelled { Status::Cancelled } else { Status::Failed };
-            recorder.put(CANCELLED.to_owned(), is_cancelled.then(|| encode(&true)));
+            if is_cancelled {
+                recorder.put(CANCELLED, &true)
+            } else {
+                recorder.remove(CANCELLED)
+            }
             Ok(Some(EventKind::RunFailed { error, spent: run.spent }))
         })
         .await

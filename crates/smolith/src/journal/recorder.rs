@@ -2,26 +2,29 @@
 
 use std::collections::BTreeMap;
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use smolith_core::code::Checkpoint;
 
+use super::record::Record;
 use super::replay::Expected;
-use super::store::{Batch, Claim};
-use super::{Journal, RunInfo, decode};
+use super::store::{Batch, Chunks, Claim};
+use super::{Journal, RunInfo};
 use crate::driver::now;
-use crate::{Event, EventKind, File, Json, Result, Spent};
+use crate::{Event, EventKind, File, Json, Memory, Result, Spent};
 
 pub(crate) struct Recorder {
     pub(super) journal: Journal,
     pub(super) id: String,
     pub(super) turn: u32,
     /// What the turn had recorded when it was opened.
-    pub(super) recorded: BTreeMap<String, Bytes>,
+    pub(super) recorded: BTreeMap<String, Record>,
+    /// The files that it had made by then.
+    pub files: Vec<File>,
     /// Its events until then, where the entries do not say enough: in a replay, and if version 0.1.0 began it.
     pub(super) events: Vec<Event>,
+    /// The top agent's memory as the journal has it, with what is noted.
+    pub(super) stored_memory: Mutex<Memory>,
     pub(super) mode: Mode,
     pub(super) pending: Mutex<Pending>,
 }
@@ -44,46 +47,19 @@ impl Recorder {
     }
 
     pub fn recall<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
-        self.recorded.get(key).map(|value| decode(value)).transpose()
+        self.recorded.get(key).map(Record::read).transpose()
     }
 
     /// The entries whose keys start with `prefix`, without it.
     pub fn recall_all<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<(String, T)>> {
-        self.under(prefix).map(|(key, value)| Ok((key.to_owned(), decode(value)?))).collect()
-    }
-
-    pub fn recall_files(&self) -> Result<Vec<File>> {
-        self.under("file/").map(|(name, data)| File::shared(name.to_owned(), data.clone())).collect()
+        self.under(prefix).map(|(key, value)| Ok((key.to_owned(), value.read()?))).collect()
     }
 
     /// The entries whose keys start with `prefix`, without it, unread.
-    pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Bytes)> {
+    pub fn under<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a str, &'a Record)> {
         self.recorded
             .range(prefix.to_owned()..)
             .map_while(move |(key, value)| Some((key.strip_prefix(prefix)?, value)))
-    }
-
-    /// The saved state of the sandbox of the agent at `path`.
-    pub async fn guest_parts(&self, path: &str) -> Result<Vec<(String, Bytes)>> {
-        match self.follows_earlier_work(path) {
-            true => self.last_guest_parts(path).await,
-            false => Ok(Vec::new()),
-        }
-    }
-
-    /// The state in which the record leaves that sandbox.
-    pub async fn last_guest_parts(&self, path: &str) -> Result<Vec<(String, Bytes)>> {
-        self.journal.store.entries(&self.id, &self.guest_prefix(path)).await
-    }
-
-    /// Whether the agent at `path` has had a sandbox before, in an earlier turn or attempt.
-    pub fn follows_earlier_work(&self, path: &str) -> bool {
-        !self.is_replay() && ((path.is_empty() && self.turn > 1) || self.has(&format!("prepared/{path}")))
-    }
-
-    /// The top agent's sandbox lasts from turn to turn. A managed agent's lasts for one call.
-    fn guest_prefix(&self, path: &str) -> String {
-        if path.is_empty() { "guest/main/".to_owned() } else { format!("guest/{}-{path}/", self.turn) }
     }
 }
 
@@ -91,29 +67,15 @@ impl Recorder {
 impl Recorder {
     pub fn note(&self, key: &str, value: &impl Serialize) {
         self.compare_rerun(key, value);
-        self.put(self.full_key(key), Some(encode(value)));
+        self.put(self.full_key(key), value);
     }
 
     pub fn forget(&self, key: &str) {
-        self.put(self.full_key(key), None);
-    }
-
-    pub fn note_file(&self, file: &File) {
-        self.put(format!("turn/{}/file/{}", self.turn, file.name()), Some(file.bytes()));
-    }
-
-    /// Notes a step and the state in which it left the sandbox at `path`. No commit can come between the two.
-    pub fn note_with_guest(&self, key: &str, value: &impl Serialize, path: &str, changes: Checkpoint) {
-        self.compare_rerun(key, value);
-        if !self.is_replay() {
-            let (prefix, step) = (self.guest_prefix(path), (self.full_key(key), Some(encode(value))));
-            let parts = changes.into_iter().map(|(part, data)| (format!("{prefix}{part}"), data));
-            self.pending.lock().batch.entries.extend(parts.chain([step]));
-        }
+        self.remove(self.full_key(key));
     }
 
     pub fn note_setup(&self, setup: &Json) {
-        self.put("setup".to_owned(), Some(encode(setup)));
+        self.put("setup", setup);
     }
 
     pub fn note_event(&self, event: &Event) {
@@ -122,20 +84,41 @@ impl Recorder {
             EventKind::Text { .. } | EventKind::Reasoning { .. } | EventKind::Printed { .. }
         );
         if !is_fleeting && !self.is_replay() {
-            let event = serde_json::to_string(event).unwrap_or_default();
-            let Pending { info, batch } = &mut *self.pending.lock();
-            batch.events.push((info.events, event));
-            info.events += 1;
+            let (event, chunks) = Record::of(event).pack();
+            self.put_event(String::from_utf8_lossy(&event).into_owned(), chunks);
         }
     }
 
-    fn full_key(&self, key: &str) -> String {
+    pub(super) fn put_event(&self, stored: String, chunks: Chunks) {
+        let Pending { info, batch } = &mut *self.pending.lock();
+        batch.events.push((info.events, stored));
+        batch.chunks.extend(chunks);
+        info.events += 1;
+    }
+
+    pub(super) fn full_key(&self, key: &str) -> String {
         format!("turn/{}/{key}", self.turn)
     }
 
-    pub(super) fn put(&self, key: String, value: Option<Bytes>) {
+    pub(super) fn put(&self, key: impl Into<String>, value: &impl Serialize) {
         if !self.is_replay() {
-            self.pending.lock().batch.entries.push((key, value));
+            self.put_all([(key.into(), Record::of(value))]);
+        }
+    }
+
+    /// No commit can come between them.
+    pub(super) fn put_all(&self, records: impl IntoIterator<Item = (String, Record)>) {
+        let packed: Vec<_> = records.into_iter().map(|(key, record)| (key, record.pack())).collect();
+        let batch = &mut self.pending.lock().batch;
+        for (key, (stored, chunks)) in packed {
+            batch.entries.push((key, Some(stored)));
+            batch.chunks.extend(chunks);
+        }
+    }
+
+    pub(super) fn remove(&self, key: impl Into<String>) {
+        if !self.is_replay() {
+            self.pending.lock().batch.entries.push((key.into(), None));
         }
     }
 
@@ -159,11 +142,12 @@ impl Recorder {
                 ..batch.clone()
             }
         };
-        let (entries, events) = (batch.entries.len(), batch.events.len());
+        let (entries, events, chunks) = (batch.entries.len(), batch.events.len(), batch.chunks.len());
         claim.write(batch).await?;
         let batch = &mut self.pending.lock().batch;
         batch.entries.drain(..entries);
         batch.events.drain(..events);
+        batch.chunks.drain(..chunks);
         batch.durable &= !batch.entries.is_empty();
         Ok(())
     }
@@ -193,9 +177,4 @@ impl Drop for Mark<'_> {
             self.recorder.forget(key);
         }
     }
-}
-
-pub(super) fn encode(value: &impl Serialize) -> Bytes {
-    // Only maps with keys that are not text can fail, and no record has one.
-    serde_json::to_vec(value).unwrap_or_default().into()
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use bytes::Bytes;
 use serde::Serialize;
 use serde_json::json;
 use smolith_core::message::Message;
@@ -12,7 +11,8 @@ use smolith_core::settings::Settings;
 use smolith_core::task::Assignment;
 use smolith_core::text::{head, quoted};
 
-use super::recorder::{Mode, Recorder, encode};
+use super::record::Record;
+use super::recorder::{Mode, Recorder};
 use super::{Journal, RunInfo};
 use crate::{Ending, Error, ErrorKind, Event, EventKind, Result, Value};
 
@@ -35,7 +35,7 @@ pub(super) struct Expected {
     replay: Replay,
     answer: Option<Value>,
     /// What the work that runs again gave then.
-    rerun: BTreeMap<String, Bytes>,
+    rerun: BTreeMap<String, Record>,
     /// Something that is not ours to word has differed from the record, so a prompt that differs is a failure.
     /// All turns of a replay share it.
     has_outside_change: Arc<AtomicBool>,
@@ -65,7 +65,7 @@ impl Recorder {
         };
         let is_call =
             |key: &str| ["intent/", "started/", "result/"].iter().any(|prefix| key.starts_with(prefix));
-        let runs_again = |key: &String, _: &mut Bytes| match replay {
+        let runs_again = |key: &String, _: &mut Record| match replay {
             Replay::Recorded => false,
             Replay::RerunCode => is_code(key),
             Replay::RerunAll => is_code(key) || is_call(key),
@@ -101,7 +101,7 @@ impl Recorder {
     /// Notices if code, a tool or a check that ran again gave something else.
     pub(super) fn compare_rerun(&self, key: &str, now: &impl Serialize) {
         let then = self.expected().and_then(|expected| expected.rerun.get(key));
-        if then.is_some_and(|then| *then != encode(now)) {
+        if then.is_some_and(|then| !then.holds(now)) {
             self.note_outside_change();
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Spent;
+use crate::{Error, Result, Spent};
 
 /// A run in a [`Journal`](super::Journal).
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -24,6 +24,21 @@ pub struct RunInfo {
     pub spent: Spent,
     /// How many events it has.
     pub events: u64,
+    /// Where it was forked from, if it was.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+/// The action of another run after which a fork begins.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Origin {
+    /// That run's id.
+    pub run: String,
+    /// The turn, from 1.
+    pub turn: u32,
+    /// The action's number in that turn, or 0 before the first.
+    pub step: u32,
 }
 
 /// How a run's last turn stands. All but a running one can be resumed.
@@ -49,6 +64,8 @@ pub enum Status {
     Cancelled,
     /// An error ended it.
     Failed,
+    /// It is a fork that has not gone on yet.
+    Forked,
 }
 
 impl RunInfo {
@@ -62,6 +79,17 @@ impl RunInfo {
             updated: 0.0,
             spent: Spent::default(),
             events: 0,
+            origin: None,
+        }
+    }
+
+    pub(super) fn expect_turn(&self, turn: u32) -> Result<()> {
+        let (id, turns) = (smolith_core::text::quoted(&self.id), self.turns);
+        match (1..=turns).contains(&turn) {
+            true => Ok(()),
+            false => Err(Error::config(format!(
+                "the run {id} has no turn {turn}: it has had {turns}, counted from 1"
+            ))),
         }
     }
 }
@@ -69,6 +97,10 @@ impl RunInfo {
 impl Status {
     pub(super) fn is_over(self) -> bool {
         !matches!(self, Self::Queued | Self::Running | Self::Interrupted | Self::Paused)
+    }
+
+    pub(super) fn waits_for_user(self) -> bool {
+        matches!(self, Self::Interrupted | Self::Paused)
     }
 
     pub(super) fn has_answer(self) -> bool {

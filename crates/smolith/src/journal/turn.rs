@@ -8,12 +8,20 @@ use smolith_core::settings::Style;
 use smolith_core::task::Assignment;
 use smolith_core::text::head;
 
-use super::recorder::{Mode, Pending, Recorder, encode};
+use super::history::Moment;
+use super::recorder::{Mode, Pending, Recorder};
 use super::store::Batch;
 use super::{Journal, RunInfo, Status, check_id, no_such_run, queue};
-use crate::{Ending, Error, ErrorKind, Memory, Result, Spent, Value};
+use crate::{Ending, Error, ErrorKind, EventKind, Memory, Result, Spent, Value};
 
 pub(super) const TASK_BYTES: usize = 200;
+
+/// Where a conversation left its run. If nobody has driven that since, there is nothing to read back.
+pub(crate) struct Bookmark {
+    run: RunInfo,
+    /// As the journal has it, unless the turn was dropped before its end.
+    memory: Option<Memory>,
+}
 
 impl Recorder {
     /// Claims the run `id`, which may be new.
@@ -32,39 +40,66 @@ impl Recorder {
             id,
             turn,
             recorded: BTreeMap::new(),
+            files: Vec::new(),
             events: Vec::new(),
+            stored_memory: Mutex::default(),
             mode,
             pending,
         }
     }
 
-    /// The memory with which a follow-up turn begins, unless the caller has it: because the run is new, or
-    /// because the caller itself wrote the run last, at `recorded_at`.
-    pub async fn stored_conversation(&self, recorded_at: Option<f64>) -> Result<Option<Memory>> {
-        let RunInfo { status, updated, .. } = self.pending.lock().info;
-        let is_unfinished = matches!(status, Status::Running | Status::Interrupted | Status::Paused);
-        if self.turn == 0
-            || recorded_at == Some(updated)
-            || (recorded_at.is_some() && status == Status::Running)
-        {
-            return Ok(None);
-        }
-        if is_unfinished {
+    /// Readies the run for a new turn. Returns whether it is as the caller `left` it.
+    pub async fn follow_up(&mut self, left: Option<&Bookmark>) -> Result<bool> {
+        let run = &self.pending.get_mut().info;
+        let left = left.filter(|left| {
+            left.run.updated == run.updated || (left.memory.is_none() && run.status == Status::Running)
+        });
+        if self.turn > 0 && left.is_none() && (run.status == Status::Running || run.status.waits_for_user()) {
             return Err(unfinished(&self.id));
         }
-        self.journal.entry(&self.id, "memory/end").await
+        let left = left.filter(|_| self.turn > 0);
+        *self.stored_memory.get_mut() = match left.and_then(|left| left.memory.clone()) {
+            Some(memory) => memory,
+            None if self.turn == 0 => Memory::default(),
+            None => self.journal.memory_at(&self.id, Moment::LATEST).await?.unwrap_or_default(),
+        };
+        Ok(left.is_some())
+    }
+
+    /// The memory with which the run's last turn ended.
+    pub async fn last_memory(&self) -> Result<Memory> {
+        let logged = self.stored_memory.lock().clone();
+        if self.turn == 0 || logged.steps().len() > 0 {
+            return Ok(logged);
+        }
+        Ok(self.journal.entry(&self.id, "memory/end").await?.unwrap_or(logged))
+    }
+
+    /// Whether the run has at most had decisions since the caller `left` it.
+    pub async fn has_rested_since(&self, left: &Bookmark) -> Result<bool> {
+        let run = self.pending.lock().info.clone();
+        if left.memory.is_none() || run.created != left.run.created || run.events < left.run.events {
+            return Ok(false);
+        }
+        let since = self.journal.events(&self.id, left.run.events).await?;
+        Ok(since.iter().all(|event| matches!(event.kind, EventKind::ApprovalDecided { .. })))
+    }
+
+    /// Where the run stands, if this writes it. Unless the turn `has_ended`, more may be written yet.
+    pub fn bookmark(&self, has_ended: bool) -> Option<Bookmark> {
+        let Pending { info, batch } = &*self.pending.lock();
+        let is_written = has_ended && batch.entries.is_empty();
+        let memory = is_written.then(|| std::mem::take(&mut *self.stored_memory.lock()));
+        (!self.is_replay()).then(|| Bookmark { run: info.clone(), memory })
     }
 
     pub fn begin_turn(&mut self, style: Style, task: &Assignment, memory: &Memory) {
         self.turn += 1;
-        self.put(queue::ORDER.to_owned(), None);
-        self.put(queue::CANCELLED.to_owned(), None);
+        self.remove(queue::ORDER);
+        self.remove(queue::CANCELLED);
         self.note("agent", &kind(style));
-        if self.turn == 1 && memory.steps().len() > 0 {
-            self.put("memory/first".to_owned(), Some(encode(memory)));
-        }
         self.note("task", task);
-        self.put("memory/start".to_owned(), Some(encode(memory)));
+        self.note_memory(memory, Moment::start_of(self.turn));
         let info = &mut self.pending.get_mut().info;
         (info.turns, info.status) = (self.turn, Status::Running);
         if self.turn == 1 {
@@ -82,18 +117,24 @@ impl Recorder {
             )));
         }
         self.pending.get_mut().info.status = Status::Running;
-        self.put(queue::CANCELLED.to_owned(), None);
-        Ok((task, self.journal.entry(&self.id, "memory/start").await?.unwrap_or_default()))
+        self.remove(queue::CANCELLED);
+        let (journal, id) = (&self.journal, &self.id);
+        *self.stored_memory.get_mut() = journal.memory_at(id, Moment::LATEST).await?.unwrap_or_default();
+        let start = match journal.memory_at(id, Moment::start_of(self.turn)).await? {
+            Some(memory) => memory,
+            None => journal.entry(id, "memory/start").await?.unwrap_or_default(),
+        };
+        Ok((task, start))
     }
 
     pub(super) async fn load_turn(&mut self) -> Result<Assignment> {
-        self.recorded = self
-            .journal
-            .store
-            .entries(&self.id, &format!("turn/{}/", self.turn))
-            .await?
-            .into_iter()
-            .collect();
+        let (journal, id) = (&self.journal, &self.id);
+        for (key, stored) in journal.store.entries(id, &self.full_key("")).await? {
+            if !key.starts_with("file/") {
+                self.recorded.insert(key, journal.unpack(&stored).await?);
+            }
+        }
+        self.files = journal.files_of_turns(id, self.turn..=self.turn).await?;
         if self.is_replay() || self.is_released("") {
             self.events = self.journal.events(&self.id, 0).await?;
             self.events.retain(|event| event.turn == self.turn);
@@ -102,7 +143,7 @@ impl Recorder {
     }
 
     pub fn end_turn(&self, ended: &Result<(Ending, Value)>, memory: &Memory) {
-        self.put("memory/end".to_owned(), Some(encode(memory)));
+        self.note_memory(memory, self.now());
         if let Some((_, answer)) = ended.as_ref().ok().filter(|(ending, _)| ending.has_answer()) {
             self.note("answer", answer);
         }
@@ -128,11 +169,6 @@ impl Recorder {
 
     pub fn turn(&self) -> u32 {
         self.turn
-    }
-
-    /// When the run was last written.
-    pub fn updated(&self) -> Option<f64> {
-        (!self.is_replay()).then(|| self.pending.lock().info.updated)
     }
 
     pub(super) fn spent(&self) -> Spent {

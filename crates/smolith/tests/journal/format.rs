@@ -1,23 +1,29 @@
 //! What was stored stays readable, and what cannot be read is refused.
 
 use serde_json::json;
-use smolith::journal::Status;
+use smolith::journal::{Fork, Status};
 use smolith::{AgentBuilder, Decision, Ending, File, Journal, Task};
 
-use crate::stores::Place;
+use crate::stores::{Place, helper, journal_of_helper};
 use crate::world::{Build, World, assert_has, run};
 
-on_both_stores!(a_newer_format_is_refused, a_damaged_run_leaves_the_others_readable, format_1_resumes);
+on_both_stores!(
+    a_newer_format_is_refused,
+    a_damaged_run_leaves_the_others_readable,
+    format_1_resumes,
+    format_1_is_upgraded_whole_or_not_at_all,
+    format_1_forks_only_where_its_state_is_known,
+);
 
 const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/journal/format-1.db");
 
 async fn a_newer_format_is_refused(place: Place) {
     drop(place.open());
     place.tamper(match place {
-        Place::File(_) => "PRAGMA user_version = 2",
-        Place::Database(..) => "UPDATE $format SET version = 2",
+        Place::File(_) => "PRAGMA user_version = 3",
+        Place::Database(..) => "UPDATE $format SET version = 3",
     });
-    assert_has(Journal::open(place.location()).unwrap_err(), "has format 2, and this smolith reads up to 1");
+    assert_has(Journal::open(place.location()).unwrap_err(), "has format 3, and this smolith reads up to 2");
 }
 
 async fn a_damaged_run_leaves_the_others_readable(place: Place) {
@@ -65,6 +71,7 @@ fn copy_fixture(place: &Place) {
         return;
     }
     drop(place.open());
+    place.tamper("DROP TABLE $chunk_uses, $chunks; UPDATE $format SET version = 1");
     let fixture =
         rusqlite::Connection::open_with_flags(FIXTURE, rusqlite::OpenFlags::SQLITE_OPEN_READ_ONLY).unwrap();
     let text = "convert_from(decode(''%s'', ''hex''), ''UTF8'')";
@@ -82,6 +89,10 @@ fn copy_fixture(place: &Place) {
 
 async fn format_1_resumes(place: Place) {
     copy_fixture(&place);
+    finish_the_fixture(&place).await;
+}
+
+async fn finish_the_fixture(place: &Place) {
     let (journal, world) = (place.open(), World::default());
     let run = journal.run("r").await.unwrap();
     assert_eq!((run.status, run.turns, &*run.task), (Status::Paused, 2, "First."));
@@ -93,4 +104,52 @@ async fn format_1_resumes(place: Place) {
     let outcome = fixtures_agent(&world).on(&journal).resume("r").await.unwrap();
     assert_eq!(outcome.answer().to_json(), json!([14, "A", true]));
     assert_eq!((world.effects(), world.model_calls()), (vec!["send c".to_owned()], 1));
+}
+
+#[tokio::test]
+#[ignore = "another test starts it, and kills it"]
+async fn upgrader() {
+    let journal = journal_of_helper();
+    println!("ready");
+    journal.fork("r", Fork::default().in_turn(1)).await.unwrap_err();
+    let asked = journal.approvals("r").await.unwrap();
+    journal.decide("r", &asked[0].id, Decision::Defer).await.unwrap();
+}
+
+async fn format_1_is_upgraded_whole_or_not_at_all(place: Place) {
+    use std::io::BufRead;
+
+    copy_fixture(&place);
+    let events = place.open().events("r", 0).await.unwrap();
+    place.tamper("CREATE TABLE $chunks (only_if_reading_changed_nothing int); DROP TABLE $chunks");
+    // Each kill comes later, until one comes too late.
+    for round in 0.. {
+        let mut child =
+            helper("format::upgrader", &place).stdout(std::process::Stdio::piped()).spawn().unwrap();
+        let mut lines = std::io::BufReader::new(child.stdout.take().unwrap()).lines();
+        assert!(lines.any(|line| line.unwrap().ends_with("ready")));
+        tokio::time::sleep(std::time::Duration::from_micros(200).mul_f64(1.3f64.powi(round))).await;
+        child.kill().unwrap();
+        let has_ended = child.wait().unwrap().success();
+        assert_eq!(place.open().events("r", 0).await.unwrap(), events);
+        if has_ended {
+            break;
+        }
+    }
+    place.tamper("DELETE FROM $chunks");
+    finish_the_fixture(&place).await;
+}
+
+async fn format_1_forks_only_where_its_state_is_known(place: Place) {
+    copy_fixture(&place);
+    let journal = place.open();
+    for step in 0..=2 {
+        assert_has(journal.fork("r", Fork::after(step)).await.unwrap_err(), "smolith 0.1.0 recorded step");
+    }
+    finish_the_fixture(&place).await;
+    let fork = journal.fork("r", Fork::after(3)).await.unwrap().run;
+    journal.delete("r").await.unwrap();
+    let agent = World::default().coder(&["", "", "", "final_answer([total, open('out.txt').read()])"]);
+    let outcome = agent.on(&journal).conversation().with_id(fork.id).run("Third.").await.unwrap();
+    assert_eq!(outcome.answer().to_json(), json!([7, "A"]));
 }

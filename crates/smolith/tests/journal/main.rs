@@ -22,12 +22,14 @@ macro_rules! on_both_stores {
 
 mod approvals;
 mod crashes;
+mod fork;
 mod format;
 mod postgres;
 mod replay;
 mod sharing;
 #[path = "../../../../tests/support/skip.rs"]
 mod skip;
+mod space;
 mod sqlite;
 mod state;
 mod stores;

@@ -1,15 +1,15 @@
 //! The right to write a run: a token in the run's row, which every write checks.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 
 use tokio_postgres::types::Type;
 
 use super::pool::patiently;
-use super::{Link, on_own_thread, runtime, statements};
-use crate::journal::store::{Batch, Claim, lost};
-use crate::{BoxFuture, Result};
+use super::{Link, column, on_own_thread, runtime, statements};
+use crate::journal::store::{Batch, Chunks, Claim, SOURCE_GONE, lost};
+use crate::{BoxFuture, Error, ErrorKind, Result};
 
 struct PostgresClaim {
     holder: Arc<Holder>,
@@ -46,7 +46,9 @@ impl Claim for PostgresClaim {
         let holder = self.holder.clone();
         Box::pin(on_own_thread(async move {
             let Holder { link, id, token } = &*holder;
-            link.pool.query(statements::DELETE, &[(id, Type::TEXT), (token, Type::INT8)]).await.map(drop)
+            let used = link.pool.query(statements::DELETE, &[(id, Type::TEXT), (token, Type::INT8)]).await?;
+            let used = used.iter().map(|row| column(row, 0)).collect::<Result<Vec<String>>>()?;
+            link.pool.query(statements::DELETE_UNUSED_CHUNKS, &[(&used, Type::TEXT_ARRAY)]).await.map(drop)
         }))
     }
 
@@ -68,6 +70,7 @@ impl Drop for PostgresClaim {
 impl Holder {
     /// Every write waits for the disk: the server can crash while this process lives on and builds on it.
     async fn write(self: Arc<Self>, batch: Batch, number: i64) -> Result<()> {
+        self.store_chunks(&batch.chunks).await?;
         let newest: BTreeMap<_, _> =
             batch.entries.iter().map(|(key, value)| (key, value.as_deref())).collect();
         let removed: Vec<_> =
@@ -96,6 +99,32 @@ impl Holder {
             )
             .await?;
         if written.is_empty() { Err(lost(&self.id)) } else { Ok(()) }
+    }
+
+    /// They go first and one by one, so that none is sent twice and no message is large.
+    async fn store_chunks(&self, chunks: &Chunks) -> Result<()> {
+        if chunks.is_empty() {
+            return Ok(());
+        }
+        let (Self { link, id, token }, hashes) = (self, Vec::from_iter(chunks.iter().map(|(hash, _)| hash)));
+        let rows = link
+            .pool
+            .query(
+                statements::USE_CHUNKS,
+                &[(id, Type::TEXT), (token, Type::INT8), (&hashes, Type::TEXT_ARRAY)],
+            )
+            .await?;
+        let mut stored = rows.iter().map(|row| column(row, 0)).collect::<Result<HashSet<String>>>()?;
+        for (hash, data) in chunks.iter().filter(|(hash, _)| stored.insert(hash.clone())) {
+            let data = data.as_deref().ok_or_else(|| Error::new(ErrorKind::Journal, SOURCE_GONE))?;
+            link.pool
+                .query(
+                    statements::ADD_CHUNK,
+                    &[(id, Type::TEXT), (token, Type::INT8), (hash, Type::TEXT), (&data, Type::BYTEA)],
+                )
+                .await?;
+        }
+        Ok(())
     }
 
     /// Tried only once: if the database is away, so is the lock.

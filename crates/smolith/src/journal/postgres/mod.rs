@@ -8,20 +8,21 @@ mod statements;
 mod tls;
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, Weak};
 use std::time::Duration;
 
 use address::Address;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use pool::Pool;
+use pool::{Pool, patiently};
 use presence::Presence;
 use tokio::runtime::Runtime;
 use tokio_postgres::Row;
 use tokio_postgres::types::{FromSqlOwned, Type};
 
 use super::process::PerProcess;
-use super::store::{Claim, FORMAT, Store, too_new};
+use super::store::{Claim, FORMAT, Footprint, Store, footprints, too_new};
 use crate::{BoxFuture, Error, ErrorKind, Result};
 
 /// How soon after a restart of the database this process shows its claims again.
@@ -39,6 +40,18 @@ struct Database {
 struct Link {
     pool: Pool,
     presence: Presence,
+    /// Whether the tables are known to have the present format.
+    is_current: AtomicBool,
+}
+
+impl Link {
+    async fn has_current_format(&self) -> Result<bool> {
+        if !self.is_current.load(Ordering::Relaxed) {
+            let format = format_of(&self.pool.query(statements::VERSION, &[]).await?)?;
+            self.is_current.store(format >= i64::from(FORMAT), Ordering::Relaxed);
+        }
+        Ok(self.is_current.load(Ordering::Relaxed))
+    }
 }
 
 impl Postgres {
@@ -68,8 +81,11 @@ impl Postgres {
     fn link(&self) -> Result<Arc<Link>> {
         let runtime = runtime()?;
         let make = || {
-            let link =
-                Arc::new(Link { pool: Pool::new(self.0.address.clone()), presence: Presence::default() });
+            let link = Arc::new(Link {
+                pool: Pool::new(self.0.address.clone()),
+                presence: Presence::default(),
+                is_current: false.into(),
+            });
             runtime.spawn(stay_present(Arc::downgrade(&link)));
             link
         };
@@ -113,21 +129,26 @@ async fn stay_present(link: Weak<Link>) {
 async fn prepare(pool: &Pool) -> Result<i64> {
     let rows = async {
         if pool.query_once(statements::HAS_TABLES, &[]).await?.is_empty() {
-            pool.connect()
-                .await?
-                .batch_execute(statements::TABLES)
-                .await
-                .map_err(|error| pool.explain(&error))?;
+            pool.execute(&[statements::TABLES, statements::UPGRADE].join(";")).await?;
         }
         pool.query_once(statements::VERSION, &[]).await
     };
-    rows.await.map_err(|fault| fault.error)?.first().map_or(Ok(0), |row| column(row, 0))
+    format_of(&rows.await.map_err(|fault| fault.error)?)
+}
+
+fn format_of(rows: &[Row]) -> Result<i64> {
+    rows.first().map_or(Ok(0), |row| column(row, 0))
 }
 
 impl Store for Postgres {
     fn claim<'a>(&'a self, id: &'a str, epoch: Option<i64>) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>> {
         let id = id.to_owned();
-        Box::pin(self.with(move |link| claim::take(link, id, epoch)))
+        Box::pin(self.with(move |link| async move {
+            if !link.has_current_format().await? {
+                patiently(|| link.pool.execute(statements::UPGRADE)).await?;
+            }
+            claim::take(link, id, epoch).await
+        }))
     }
 
     fn revoke<'a>(&'a self, id: &'a str, epoch: Option<i64>) -> BoxFuture<'a, Result<Option<i64>>> {
@@ -172,6 +193,36 @@ impl Store for Postgres {
         Box::pin(self.with(move |link| async move {
             let rows = link.pool.query(statements::EVENTS, &[(&id, Type::TEXT), (&from, Type::INT8)]).await?;
             rows.iter().map(|row| column(row, 0)).collect()
+        }))
+    }
+
+    fn chunk<'a>(&'a self, hash: &'a str) -> BoxFuture<'a, Result<Option<Vec<u8>>>> {
+        let hash = hash.to_owned();
+        Box::pin(self.with(|link| async move {
+            let rows = link.pool.query(statements::CHUNK, &[(&hash, Type::TEXT)]).await?;
+            rows.first().map(|row| column(row, 0)).transpose()
+        }))
+    }
+
+    fn footprints(&self) -> BoxFuture<'_, Result<HashMap<String, Footprint>>> {
+        Box::pin(self.with(|link| async move {
+            let mut rows = link.pool.query(statements::OWN_SIZES, &[]).await?;
+            if link.has_current_format().await? {
+                rows.extend(link.pool.query(statements::SHARED_SIZES, &[]).await?);
+            }
+            let rows = rows.iter().map(|row| Ok((column(row, 0)?, column(row, 1)?, column(row, 2)?)));
+            rows.collect::<Result<_>>().map(footprints)
+        }))
+    }
+
+    fn reclaim(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.with(|link| async move {
+            if link.has_current_format().await? {
+                let all = None::<Vec<String>>;
+                link.pool.query(statements::DELETE_UNUSED_CHUNKS, &[(&all, Type::TEXT_ARRAY)]).await?;
+                patiently(|| link.pool.execute(statements::VACUUM)).await?;
+            }
+            Ok(())
         }))
     }
 }

@@ -54,6 +54,11 @@ impl Pool {
         Ok(rows)
     }
 
+    /// Runs several statements as one transaction. They are sent at once, so no frozen process can hold it open.
+    pub async fn execute(&self, statements: &str) -> Result<(), Fault> {
+        self.connect().await?.batch_execute(statements).await.map_err(|error| self.explain(&error))
+    }
+
     /// A connection of the caller's own.
     pub async fn connect(&self) -> Result<Client, Fault> {
         let Address { config, tls, .. } = &*self.address;
@@ -88,7 +93,10 @@ impl Pool {
             "42501" => ("grant this user the tables, and the right to create them", false),
             code if code.starts_with("28") => ("check the user, the password and sslmode", false),
             code if code.starts_with("54") => (TOO_LARGE, false),
-            code => ("see the server's log", ["08", "40", "57P"].iter().any(|class| code.starts_with(class))),
+            code => (
+                "see the server's log",
+                ["08", "40", "57P", "23503"].iter().any(|class| code.starts_with(class)),
+            ),
         };
         self.fault(refusal.message(), remedy, may_pass)
     }
@@ -99,7 +107,7 @@ impl Pool {
     }
 }
 
-const TOO_LARGE: &str = "a step may change up to 1 GB of variables and files";
+const TOO_LARGE: &str = "the values of one step may take up to 1 GB as JSON: give large data as files";
 
 /// Tries again for as long as an outage may last.
 pub(super) async fn patiently<T, F>(attempt: impl Fn() -> F) -> Result<T>

@@ -17,6 +17,15 @@ pub(super) const TABLES: &str = r#"
         number bigint NOT NULL, event text NOT NULL, PRIMARY KEY (run, number));
     INSERT INTO smolith_format SELECT 1 WHERE NOT EXISTS (SELECT FROM smolith_format)"#;
 
+/// From format 1 to 2. Sent as one text, it is one transaction.
+pub(super) const UPGRADE: &str = "
+    SELECT pg_advisory_xact_lock(1936551788, 1);
+    CREATE TABLE IF NOT EXISTS smolith_chunks (hash text PRIMARY KEY, data bytea NOT NULL);
+    CREATE TABLE IF NOT EXISTS smolith_chunk_uses (
+        run text NOT NULL REFERENCES smolith_runs ON DELETE CASCADE,
+        hash text NOT NULL REFERENCES smolith_chunks, PRIMARY KEY (run, hash), UNIQUE (hash, run));
+    UPDATE smolith_format SET version = 2 WHERE version < 2";
+
 pub(super) const HAS_TABLES: &str = "SELECT WHERE to_regclass('smolith_format') IS NOT NULL";
 
 pub(super) const VERSION: &str = "SELECT max(version) FROM smolith_format";
@@ -56,7 +65,43 @@ pub(super) const WRITE: &str = "
         ON CONFLICT DO NOTHING)
     SELECT FROM held";
 
-pub(super) const DELETE: &str = "DELETE FROM smolith_runs WHERE id = $1 AND holder = $2";
+/// Returns those of the chunks that are stored. The lock keeps a deletion from taking them meanwhile.
+pub(super) const USE_CHUNKS: &str = "
+    WITH stored AS (SELECT hash FROM smolith_chunks WHERE hash = ANY($3) FOR KEY SHARE),
+    used AS (
+        INSERT INTO smolith_chunk_uses SELECT id, hash FROM smolith_runs, stored WHERE id = $1 AND holder = $2
+        ON CONFLICT DO NOTHING)
+    SELECT hash FROM stored";
+
+pub(super) const ADD_CHUNK: &str = "
+    WITH added AS (
+        INSERT INTO smolith_chunks SELECT $3, $4 FROM smolith_runs WHERE id = $1 AND holder = $2
+        ON CONFLICT (hash) DO UPDATE SET hash = excluded.hash RETURNING hash)
+    INSERT INTO smolith_chunk_uses SELECT $1, hash FROM added ON CONFLICT DO NOTHING";
+
+pub(super) const CHUNK: &str = "SELECT data FROM smolith_chunks WHERE hash = $1";
+
+/// Returns the chunks that the run used.
+pub(super) const DELETE: &str = "
+    WITH gone AS (DELETE FROM smolith_runs WHERE id = $1 AND holder = $2 RETURNING id)
+    SELECT hash FROM smolith_chunk_uses, gone WHERE run = id";
+
+/// Among those named, or all. If a run takes one up just now, the foreign key refuses, and this is tried again.
+pub(super) const DELETE_UNUSED_CHUNKS: &str = "
+    DELETE FROM smolith_chunks chunk WHERE ($1 IS NULL OR hash = ANY($1))
+    AND NOT EXISTS (SELECT FROM smolith_chunk_uses WHERE hash = chunk.hash)";
+
+/// `FULL` would give more back to the disk, but stop every run while it works.
+pub(super) const VACUUM: &str =
+    "VACUUM smolith_runs, smolith_entries, smolith_events, smolith_chunks, smolith_chunk_uses";
+
+pub(super) const OWN_SIZES: &str = "
+    SELECT run, sum(pg_column_size(value) + 2 * length(run || key) + 100)::bigint, NULL::text
+    FROM smolith_entries GROUP BY run
+    UNION ALL SELECT run, sum(pg_column_size(event) + 100)::bigint, NULL FROM smolith_events GROUP BY run";
+
+pub(super) const SHARED_SIZES: &str =
+    "SELECT run, pg_column_size(data)::bigint, hash FROM smolith_chunk_uses JOIN smolith_chunks USING (hash)";
 
 pub(super) const SUMMARY: &str = "SELECT id, summary FROM smolith_runs WHERE id = $1 AND summary IS NOT NULL";
 

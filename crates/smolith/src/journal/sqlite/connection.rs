@@ -18,10 +18,17 @@ pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
 const PAGE_BYTES: u32 = 2048;
 /// Moving the log into the file waits for the disk twice, so it is done seldom.
 const LOGGED_PAGES: u32 = 4000;
+/// The log is cut back to this after a large commit.
+const LOG_BYTES: u32 = 2 * LOGGED_PAGES * PAGE_BYTES;
 const TABLES: &str = "
     CREATE TABLE runs (id TEXT PRIMARY KEY, updated REAL NOT NULL, summary TEXT NOT NULL);
     CREATE TABLE entries (run TEXT NOT NULL, key TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (run, key));
     CREATE TABLE events (run TEXT NOT NULL, number INTEGER NOT NULL, event TEXT NOT NULL, PRIMARY KEY (run, number));";
+/// All that format 2 adds.
+const CHUNK_TABLES: &str = "
+    CREATE TABLE IF NOT EXISTS chunks (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS chunk_uses (run TEXT NOT NULL, hash TEXT NOT NULL, PRIMARY KEY (run, hash)) WITHOUT ROWID;
+    CREATE INDEX IF NOT EXISTS chunk_users ON chunk_uses (hash);";
 
 /// Empty until it is first used.
 pub(super) type Slot = tokio::sync::Mutex<Option<Connection>>;
@@ -112,6 +119,7 @@ fn connect(path: &Path, locking: &str) -> rusqlite::Result<(Connection, i64, i64
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         if header(&transaction)? == (0, 0, 0) {
             transaction.execute_batch(TABLES)?;
+            transaction.execute_batch(CHUNK_TABLES)?;
             transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
             transaction.pragma_update(None, "user_version", FORMAT)?;
         }
@@ -119,8 +127,23 @@ fn connect(path: &Path, locking: &str) -> rusqlite::Result<(Connection, i64, i64
     }
     connection.pragma_update(None, "synchronous", "NORMAL")?;
     connection.pragma_update(None, "wal_autocheckpoint", LOGGED_PAGES)?;
+    connection.pragma_update(None, "journal_size_limit", LOG_BYTES)?;
     let (application, format, _) = header(&connection)?;
     Ok((connection, application, format))
+}
+
+pub(super) fn is_current(connection: &Connection) -> rusqlite::Result<bool> {
+    Ok(header(connection)?.1 >= i64::from(FORMAT))
+}
+
+/// One transaction, so a crash leaves the old format or the new.
+pub(super) fn upgrade(connection: &mut Connection) -> rusqlite::Result<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    if !is_current(&transaction)? {
+        transaction.execute_batch(CHUNK_TABLES)?;
+        transaction.pragma_update(None, "user_version", FORMAT)?;
+    }
+    transaction.commit()
 }
 
 fn header(connection: &Connection) -> rusqlite::Result<(i64, i64, i64)> {

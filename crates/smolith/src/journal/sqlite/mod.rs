@@ -3,17 +3,19 @@
 mod connection;
 mod lock;
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
 use lock::RunLock;
 use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, TransactionBehavior, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, TransactionBehavior, params};
 
 use super::process::PerProcess;
-use super::store::{Batch, Claim, Store, claimed};
+use super::store::{Batch, Claim, Footprint, SOURCE_GONE, Store, claimed, footprints};
 use crate::{BoxFuture, Error, ErrorKind, Result};
 
 const SMALL_BATCH: usize = 16 << 10;
@@ -23,6 +25,8 @@ pub(super) struct Sqlite {
     path: Arc<Path>,
     locks: Arc<Path>,
     slot: Arc<PerProcess<Arc<connection::Slot>>>,
+    /// Whether the file is known to have the present format.
+    is_current: Arc<AtomicBool>,
 }
 
 impl Sqlite {
@@ -38,9 +42,15 @@ impl Sqlite {
         let path = create().map_err(|error| unusable(path, &error))?;
         let mut locks = path.clone().into_os_string();
         locks.push("-locks");
-        let store = Self { path: path.into(), locks: PathBuf::from(locks).into(), slot: Arc::default() };
+        let store = Self {
+            path: path.into(),
+            locks: PathBuf::from(locks).into(),
+            slot: Arc::default(),
+            is_current: Arc::default(),
+        };
         if let Ok(mut open) = store.slot().try_lock() {
-            connection::with(&mut open, &store.path, |_| Ok(()))?;
+            let is_current = connection::with(&mut open, &store.path, |open| connection::is_current(open))?;
+            store.is_current.store(is_current, Ordering::Relaxed);
         }
         Ok(store)
     }
@@ -51,7 +61,8 @@ impl Sqlite {
 
     /// Writes a small batch on this thread if nothing has to be waited for. Going to another would take longer.
     fn write_at_once(&self, id: &str, batch: &Batch) -> bool {
-        let values = batch.entries.iter().map(|(_, value)| value.as_ref().map_or(0, Bytes::len));
+        let values =
+            batch.entries.iter().chain(&batch.chunks).map(|(_, value)| value.as_ref().map_or(0, Bytes::len));
         let size: usize = values.chain(batch.events.iter().map(|(_, event)| event.len())).sum();
         let slot = self.slot();
         let Ok(mut open) = slot.try_lock() else { return false };
@@ -76,6 +87,10 @@ impl Sqlite {
 impl Store for Sqlite {
     fn claim<'a>(&'a self, id: &'a str, _: Option<i64>) -> BoxFuture<'a, Result<Option<Box<dyn Claim>>>> {
         Box::pin(async move {
+            if !self.is_current.load(Ordering::Relaxed) {
+                self.with(connection::upgrade).await?;
+                self.is_current.store(true, Ordering::Relaxed);
+            }
             let lock = RunLock::take(&self.locks, id).map_err(|error| unusable(&self.locks, &error))?;
             Ok(lock.map(|lock| {
                 let lock = Mutex::new(Some(Arc::new(lock)));
@@ -119,6 +134,34 @@ impl Store for Sqlite {
             connection.prepare_cached(query)?.query_map(params![id, from], |row| row.get(0))?.collect()
         }))
     }
+
+    fn chunk<'a>(&'a self, hash: &'a str) -> BoxFuture<'a, Result<Option<Vec<u8>>>> {
+        let hash = hash.to_owned();
+        Box::pin(self.with(move |connection| {
+            let mut query = connection.prepare_cached("SELECT data FROM chunks WHERE hash = ?")?;
+            query.query_row([hash], |row| row.get(0)).optional()
+        }))
+    }
+
+    fn footprints(&self) -> BoxFuture<'_, Result<HashMap<String, Footprint>>> {
+        Box::pin(self.with(|connection| {
+            let own = "SELECT run, sum(length(value) + 2 * length(run || key) + 100), NULL FROM entries GROUP BY run
+                       UNION ALL SELECT run, sum(octet_length(event) + 200), NULL FROM events GROUP BY run";
+            let shared = " UNION ALL SELECT run, length(data), hash FROM chunk_uses JOIN chunks USING (hash)";
+            let query = [own, if connection::is_current(connection)? { shared } else { "" }].concat();
+            let rows = connection.prepare(&query)?.query_map([], |row| row.try_into())?.collect::<Result<_, _>>();
+            rows.map(footprints)
+        }))
+    }
+
+    fn reclaim(&self) -> BoxFuture<'_, Result<()>> {
+        Box::pin(self.with(|connection| {
+            if connection.pragma_query_value(None, "freelist_count", |row| row.get::<_, i64>(0))? > 0 {
+                connection.execute_batch("VACUUM")?;
+            }
+            connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |_| Ok(()))
+        }))
+    }
 }
 
 struct SqliteClaim {
@@ -153,6 +196,10 @@ impl Claim for SqliteClaim {
         Box::pin(self.store.with(move |connection| {
             connection.pragma_update(None, "secure_delete", true)?;
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let unshared = "DELETE FROM chunks WHERE hash IN (SELECT hash FROM chunk_uses WHERE run = ?1)
+                            AND NOT EXISTS (SELECT 1 FROM chunk_uses WHERE hash = chunks.hash AND run <> ?1)";
+            transaction.execute(unshared, [&id])?;
+            transaction.execute("DELETE FROM chunk_uses WHERE run = ?", [&id])?;
             transaction.execute("DELETE FROM entries WHERE run = ?", [&id])?;
             transaction.execute("DELETE FROM events WHERE run = ?", [&id])?;
             transaction.execute("DELETE FROM runs WHERE id = ?", [&id])?;
@@ -180,6 +227,12 @@ fn write(connection: &mut Connection, id: &str, batch: &Batch) -> rusqlite::Resu
             None => run("DELETE FROM entries WHERE run = ? AND key = ?", params![id, key])?,
         };
     }
+    for (hash, data) in &batch.chunks {
+        run("INSERT OR IGNORE INTO chunk_uses VALUES (?, ?)", params![id, hash])?;
+        if !transaction.prepare_cached("SELECT 1 FROM chunks WHERE hash = ?")?.exists([hash])? {
+            run("INSERT INTO chunks VALUES (?, ?)", params![hash, data.as_deref()])?;
+        }
+    }
     for (number, event) in &batch.events {
         run("INSERT OR REPLACE INTO events VALUES (?, ?, ?)", params![id, number.cast_signed(), event])?;
     }
@@ -196,8 +249,9 @@ fn explain(path: &Path, error: &rusqlite::Error) -> Error {
         }
         Some(ErrorCode::DatabaseBusy) => "another program has kept it locked: end that, then resume the run",
         Some(ErrorCode::TooBig) => {
-            "one variable or file is over 1 GB: keep it out of the run, or run without a journal"
+            "one value is over 1 GB as JSON: give it as a file, or run without a journal"
         }
+        Some(ErrorCode::ConstraintViolation) => SOURCE_GONE,
         _ => "check that it is a file that this user may write",
     };
     Error::new(ErrorKind::Journal, format!("cannot use the journal {} ({error}); {remedy}", path.display()))
