@@ -313,8 +313,8 @@ def test_an_answer_may_not_report_an_argument_that_the_tool_never_got(refund, ra
         "final_answer('later')",
     ]
     model = Scripted(*map(code, steps))
-    agent = CodeAgent([refund], model, journal=journal, approver="defer", verbosity_level=-1)
-    answer, [asked] = finish(lambda: agent, journal)
+    options = {"journal": journal, "approver": "defer", "verbosity_level": -1}
+    answer, [asked] = finish(lambda: CodeAgent([refund], model, **options), journal)
     assert (answer, ran) == ("later", [(1, 5, asked.input["key"])])
     assert "which no tool was given" in model.seen() and asked.input["key"] in model.seen()
     assert any(event["type"] == "warning" for event in journal.events("r"))
@@ -327,6 +327,7 @@ def test_an_approved_call_runs_though_the_code_goes_another_way_the_second_time(
     agent = coder(*steps, tools=[refund], journal=journal, approver="defer", executor_kwargs={"read": [str(tmp_path)]})
     [request] = agent.run("Go.", run_id="r", return_full_result=True).approvals
     flag.unlink()
+    agent.cleanup()
     journal.decide("r", request, True)
     agent.resume("r")
     assert ran == [(1, 5)]
