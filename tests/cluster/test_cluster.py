@@ -82,6 +82,25 @@ def test_a_run_takes_follow_up_turns(cluster):
     assert cluster.run("chat").info().turns == 2
 
 
+def test_a_fork_goes_on_in_the_cluster_and_repeats_no_call(cluster, tmp_path):
+    calls = tmp_path / "calls"
+    run = cluster.submit("agent", script(f"n = 1\nwrite('{calls}')", f"n += 1\nwrite('{calls}')", "final_answer(n)"))
+    assert run.result(LONG).output == 2
+
+    fork = [BUILT / "smolith", "runs", "fork", run.id, "--journal", cluster.journal._location]
+    made = subprocess.run([*fork, "--step", "1", "--code", "n += 10"], capture_output=True, text=True)
+    edited = cluster.run(made.stdout.strip())
+    assert f'Cluster().run("{edited.id}").resume()' in made.stderr and "does not undo" in made.stderr
+    with pytest.raises(AgentError, match="call `resume`"):
+        edited.result(LONG)
+    edited.resume()
+    assert edited.result(LONG).output == 11
+
+    new_id = cluster.journal.fork(run.id, step=2)
+    assert cluster.submit("agent", script("final_answer(n * 7)"), run_id=new_id).result(LONG).output == 14
+    assert len(calls.read_text().split()) == 2
+
+
 def test_waiting_for_approval_holds_no_worker(cluster):
     run = cluster.submit("agent", script("final_answer([publish('a'), publish('b')])"))
     until(lambda: run.info().status == "paused", "the pause")

@@ -27,5 +27,8 @@ def test_a_server_follows_and_decides_but_leaves_the_run_to_the_workers(database
             assert server.decide(run.id, "approve").status_code == 202
             assert run.result(servers.PATIENCE_SECONDS).output == "published a"
         assert server.finish(run.id)["answer"] == "published a"
+        fork = server.http.post(f"/api/runs/{run.id}/fork", json={"step": 0}).json()["id"]
+        refused = server.http.post(f"/api/runs/{fork}/resume")
+        assert refused.status_code == 409 and "belongs to a cluster" in refused.text
     finally:
         server.close()

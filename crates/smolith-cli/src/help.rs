@@ -31,8 +31,11 @@ pub const RUNS: &str = "Examples:
   smolith runs files 3f9a1c07b2de --output-dir reports
   smolith runs approve 3f9a1c07b2de
   smolith runs reject 3f9a1c07b2de --reason 'Ask the customer first'
+  smolith runs fork 3f9a1c07b2de --step 3 --code 'rate = 0.07'
+  smolith runs shell 3f9a1c07b2de --step 3
   smolith runs replay 3f9a1c07b2de --rerun code
-  smolith runs delete 3f9a1c07b2de";
+  smolith runs delete 3f9a1c07b2de
+  smolith runs prune --older-than 30d --max-size 2GB --dry-run";
 
 pub const SERVE: &str = "Examples:
   smolith serve --model ollama/qwen3 --import pandas,matplotlib

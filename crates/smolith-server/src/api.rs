@@ -15,7 +15,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::json;
 use serde_json::value::RawValue;
-use smolith::journal::{RunInfo, Status};
+use smolith::journal::{Fork, RunInfo, Status};
 use smolith::{Decision, ErrorKind, File, Json};
 
 use crate::agent::Request;
@@ -38,6 +38,8 @@ pub fn routes(runs: Arc<RunManager>) -> Router {
         .route("/api/runs/{id}/approvals/{approval}", post(decide))
         .route("/api/runs/{id}/stop", post(stop))
         .route("/api/runs/{id}/resume", post(resume))
+        .route("/api/runs/{id}/fork", post(fork))
+        .route("/api/runs/{id}/files", get(list_files))
         .route("/api/runs/{id}/files/{*name}", get(download))
         .route("/api/runs/{id}/export", get(export))
         .with_state(runs)
@@ -50,6 +52,19 @@ struct TaskBody {
     #[serde(default)]
     files: Vec<File>,
     output_schema: Option<Json>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct ForkBody {
+    step: Option<u32>,
+    turn: Option<u32>,
+    code: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct FilesQuery {
+    turn: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -108,10 +123,15 @@ impl Choice {
 
 async fn find(runs: &RunManager, id: &str) -> Result<RunInfo, ApiError> {
     limits::NAME.check("the run's id", id.len())?;
-    runs.journal.run(id).await.map_err(|error| match error.kind() {
+    runs.journal.run(id).await.map_err(missing)
+}
+
+/// For an error in looking something up.
+fn missing(error: smolith::Error) -> ApiError {
+    match error.kind() {
         ErrorKind::Config => ApiError::not_found(error.to_string()),
         _ => error.into(),
-    })
+    }
 }
 
 fn accepted(id: &str) -> ApiResult {
@@ -141,8 +161,7 @@ fn describe(runs: &RunManager, run: &RunInfo) -> Json {
 
 async fn show(State(runs): Shared, Path(id): Path<String>) -> ApiResult {
     let mut run = describe(&runs, &find(&runs, &id).await?);
-    let files = runs.journal.files(&id).await?;
-    run["files"] = files.iter().map(|file| json!({"name": file.name(), "size": file.data().len()})).collect();
+    run["files"] = describe_files(&runs.journal.files(&id).await?);
     run["approvals"] = json!(runs.approvals(&id).await?);
     run["answer"] = json!(runs.journal.answer(&id).await?.map(|answer| answer.to_json()));
     Ok(axum::Json(run).into_response())
@@ -178,6 +197,20 @@ async fn resume(State(runs): Shared, Path(id): Path<String>) -> ApiResult {
     }
     runs.start(&id, None).await?;
     accepted(&id)
+}
+
+async fn fork(State(runs): Shared, Path(id): Path<String>, body: Body<ForkBody>) -> ApiResult {
+    let ForkBody { step, turn, code } = body?.0;
+    code.iter().try_for_each(|code| limits::TEXT.check("the code", code.len()))?;
+    if code.as_ref().is_some_and(|code| code.trim().is_empty()) {
+        return Err(ApiError::bad_request("the code is empty: give some, or let the model go on"));
+    }
+    find(&runs, &id).await?;
+    let at = turn.into_iter().fold(step.map_or_else(Fork::default, Fork::after), Fork::in_turn);
+    let forked = runs.journal.fork(&id, code.into_iter().fold(at, Fork::then_code)).await?;
+    let mut run = describe(&runs, &forked.run);
+    (run["later_calls"], run["warning"]) = (json!(forked.later_calls), json!(forked.warning));
+    Ok((StatusCode::CREATED, axum::Json(run)).into_response())
 }
 
 async fn stop(State(runs): Shared, Path(id): Path<String>) -> ApiResult {
@@ -239,10 +272,37 @@ async fn events(
     Ok(Sse::new(messages).keep_alive(KeepAlive::default()).into_response())
 }
 
-async fn download(State(runs): Shared, Path((id, name)): Path<(String, String)>) -> ApiResult {
-    find(&runs, &id).await?;
-    let file = runs.journal.files(&id).await?.into_iter().find(|file| file.name() == name);
-    let file = file.ok_or_else(|| ApiError::not_found(format!("the run made no file named {name:?}")))?;
+/// The files of one `turn` as it left them, or else the newest version of each.
+async fn files(runs: &RunManager, id: &str, turn: Option<u32>) -> Result<Vec<File>, ApiError> {
+    find(runs, id).await?;
+    match turn {
+        Some(turn) => runs.journal.files_of_turn(id, turn).await.map_err(missing),
+        None => Ok(runs.journal.files(id).await?),
+    }
+}
+
+fn describe_files(files: &[File]) -> Json {
+    files.iter().map(|file| json!({"name": file.name(), "size": file.data().len()})).collect()
+}
+
+async fn list_files(
+    State(runs): Shared,
+    Path(id): Path<String>,
+    query: Result<Query<FilesQuery>, QueryRejection>,
+) -> ApiResult {
+    let files = files(&runs, &id, query?.turn).await?;
+    Ok(axum::Json(json!({"files": describe_files(&files)})).into_response())
+}
+
+async fn download(
+    State(runs): Shared,
+    Path((id, name)): Path<(String, String)>,
+    query: Result<Query<FilesQuery>, QueryRejection>,
+) -> ApiResult {
+    let turn = query?.turn;
+    let file = files(&runs, &id, turn).await?.into_iter().find(|file| file.name() == name);
+    let maker = turn.map_or_else(|| "the run".to_owned(), |turn| format!("turn {turn}"));
+    let file = file.ok_or_else(|| ApiError::not_found(format!("{maker} made no file named {name:?}")))?;
     Ok(attachment(&name, page::download_type(&name), file.bytes()))
 }
 

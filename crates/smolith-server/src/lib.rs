@@ -39,7 +39,7 @@ pub mod internal {
     pub use crate::agent::{AgentInfo, Request, RustAgent, ServedAgent, ServedConversation, Turn};
     pub use crate::mcp::Output;
     pub use crate::options::{DEFAULT_HOST, DEFAULT_MAX_RUNS};
-    pub use crate::page::export;
+    pub use crate::page::{export, export_json};
     pub use crate::server::Protocol;
     #[cfg(unix)]
     pub use crate::signals::ending_signals;

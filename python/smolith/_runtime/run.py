@@ -45,10 +45,10 @@ def holding_conversation(run: Run) -> Iterator[None]:
     """Gives the run its agent's conversation or, if another run has that, one of its own."""
     agent = run.agent
     conversation_of(agent)
-    wanted, reset = agent._latest_conversation, run.reset
-    if run.served:
-        wanted, reset = run.served.conversation, run.served.turn.task is None
-    run.conversation = agent._latest_conversation = wanted.take(agent, reset, run.journaled_id())
+    wanted, reset, run_id = agent._latest_conversation, run.reset, run.journaled_id()
+    if served := run.served:
+        wanted, reset, run_id = served.conversation, served.turn.task is None, served.turn.run_id
+    run.conversation = agent._latest_conversation = wanted.take(agent, reset, run_id)
     run.is_open = True
     try:
         yield

@@ -3,9 +3,12 @@
 pub mod chat;
 pub mod doctor;
 pub mod flags;
+mod fork;
+mod prune;
 mod results;
 pub mod run;
 pub mod runs;
 pub mod serve;
 mod session;
+mod shell;
 pub mod worker;

@@ -41,13 +41,16 @@ fn save_all(outcome: &Outcome, folder: &Path) -> Result<Option<PathBuf>> {
             );
         }
     }
-    let paths = media.iter().map(|medium| {
-        let (kind, format) = medium.mime().split_once('/').unwrap_or(("media", "bin"));
-        let plain =
-            |part: &str| part.chars().take_while(char::is_ascii_alphanumeric).take(10).collect::<String>();
-        save(&folder.join(format!("{}.{}", plain(kind), plain(format))), medium.data())
-    });
+    let paths = media.iter().map(|medium| save_medium(medium, folder));
     Ok(paths.collect::<Result<Vec<_>>>()?.into_iter().next().filter(|_| is_media))
+}
+
+/// Saves it under a name such as `image.png`.
+pub fn save_medium(medium: &Media, folder: &Path) -> Result<PathBuf> {
+    let (kind, format) = medium.mime().split_once('/').unwrap_or(("media", "bin"));
+    let plain =
+        |part: &str| part.chars().take_while(char::is_ascii_alphanumeric).take(10).collect::<String>();
+    save(&folder.join(format!("{}.{}", plain(kind), plain(format))), medium.data())
 }
 
 /// Writes `data` at `path`, or beside it under a numbered name: nothing is ever overwritten.

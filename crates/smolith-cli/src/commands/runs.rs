@@ -11,8 +11,11 @@ use smolith::models::{OnProgress, Reply, Request};
 use smolith::{BoxFuture, Decision, Error, EventKind, Journal, Model, Result};
 use smolith_core::text::one_line;
 
+use super::fork::{ForkArgs, fork, place};
+use super::prune::{PruneArgs, prune};
 use super::results::save;
 use super::session::{print_json, stored_flags};
+use super::shell::{ShellArgs, shell};
 use crate::config::{AgentArgs, JournalArgs, Servers};
 use crate::console::{self, Trace};
 use crate::exit::Exit;
@@ -21,7 +24,7 @@ use crate::exit::Exit;
 pub struct RunsArgs {
     #[command(subcommand)]
     command: Option<RunsCommand>,
-    /// Print JSON: one object a line with list and show, and one document with export
+    /// Print JSON: one object a line with list and show, and one document with export, fork and prune
     #[arg(long, global = true)]
     json: bool,
     #[command(flatten)]
@@ -49,6 +52,9 @@ enum RunsCommand {
     Files {
         /// The run, as `smolith runs` lists it
         run_id: String,
+        /// Only those of this turn, as it left them [default: the newest version of each]
+        #[arg(long, value_name = "N")]
+        turn: Option<u32>,
         /// Where to save them. Nothing is overwritten
         #[arg(long, value_name = "FOLDER", default_value = "smolith-output")]
         output_dir: PathBuf,
@@ -82,6 +88,10 @@ enum RunsCommand {
         #[arg(long, value_name = "NAME")]
         by: Option<String>,
     },
+    /// Make a new run with the history, variables and files that this one had after a step, and print its id
+    Fork(ForkArgs),
+    /// Open a Python prompt with the variables and files that a run had after a step. Tools are off
+    Shell(ShellArgs),
     /// Run a record again with no model, and report where it diverges
     Replay {
         /// The run, as `smolith runs` lists it
@@ -98,6 +108,8 @@ enum RunsCommand {
         #[arg(required = true)]
         run_ids: Vec<String>,
     },
+    /// Remove runs for good by their age or their total size, and give the space back
+    Prune(PruneArgs),
 }
 
 pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
@@ -109,15 +121,18 @@ pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
             let names_json =
                 output.as_ref().and_then(|path| path.extension()).is_some_and(|end| end == "json");
             let text = if arguments.json || names_json {
-                let (run, events) = (journal.run(&run_id).await?, journal.events(&run_id, 0).await?);
-                format!("{:#}", json!({"version": 1, "run": run, "events": events}))
+                format!("{:#}", smolith_server::internal::export_json(&journal, &run_id).await?)
             } else {
                 smolith_server::internal::export(&journal, &run_id).await?
             };
             output.map_or_else(|| console::output(&text), |path| save(&path, text.as_bytes()).map(drop))?;
         }
-        RunsCommand::Files { run_id, output_dir } => {
-            for file in journal.files(&run_id).await? {
+        RunsCommand::Files { run_id, turn, output_dir } => {
+            let files = match turn {
+                Some(turn) => journal.files_of_turn(&run_id, turn).await?,
+                None => journal.files(&run_id).await?,
+            };
+            for file in files {
                 save(&output_dir.join(file.name()), file.data())?;
             }
         }
@@ -132,6 +147,9 @@ pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
         RunsCommand::Reject { run_id, approval, reason, by } => {
             decide(&journal, &run_id, approval, by, |_| Ok(Decision::Reject(reason))).await?;
         }
+        RunsCommand::Fork(wanted) => fork(&journal, wanted, arguments.json).await?,
+        RunsCommand::Shell(wanted) => return shell(&journal, wanted).await,
+        RunsCommand::Prune(limits) => prune(&journal, limits, arguments.json).await?,
         RunsCommand::Replay { run_id, rerun, agent } => {
             replay(journal, &run_id, rerun.as_deref(), &agent).await?
         }
@@ -145,20 +163,29 @@ pub async fn runs(arguments: RunsArgs) -> Result<Exit> {
 }
 
 fn list(runs: &[RunInfo], as_json: bool) -> Result<()> {
-    if runs.is_empty() && !as_json {
+    if as_json {
+        return runs.iter().try_for_each(|run| console::output(&json!(run).to_string()));
+    }
+    if runs.is_empty() {
         console::note("There are no runs yet.");
     }
+    print_table(runs)
+}
+
+pub fn print_table(runs: &[RunInfo]) -> Result<()> {
     let width = runs.iter().map(|run| run.id.len()).max().unwrap_or(0);
     runs.iter().try_for_each(|run| {
-        if as_json {
-            return console::output(&json!(run).to_string());
-        }
         let status = json!(run.status).as_str().unwrap_or_default().replace('_', " ");
         let time = jiff::Timestamp::from_second(run.updated as i64)
             .unwrap_or_default()
             .to_zoned_datetime(jiff::tz::TimeZone::system());
         let (time, task) = (time.strftime("%F %R"), console::inert(&one_line(&run.task, 60)));
-        console::output(&format!("{:<width$}  {time}  {status:<12}  {task}", run.id))
+        let origin = run.origin.as_ref().map(|origin| format!("  (fork of {})", place(origin)));
+        console::output(&format!(
+            "{:<width$}  {time}  {status:<12}  {task}{}",
+            run.id,
+            origin.unwrap_or_default()
+        ))
     })
 }
 
@@ -171,6 +198,9 @@ async fn show(journal: &Journal, id: &str, as_json: bool) -> Result<()> {
     ::console::set_colors_enabled_stderr(::console::colors_enabled());
     let (mut trace, say) =
         (Trace::new(Term::stdout()), |text: String| console::output(&console::inert(&text)));
+    if let Some(origin) = journal.run(id).await?.origin {
+        say(format!("A fork of {}.", place(&origin)))?;
+    }
     for event in &events {
         trace.show(event);
         match &event.kind {

@@ -143,6 +143,6 @@ impl AgentArgs {
 }
 
 /// People also write several names as one item: `"pandas, numpy"`.
-fn names(items: &[String]) -> impl Iterator<Item = &str> {
+pub fn names(items: &[String]) -> impl Iterator<Item = &str> {
     items.iter().flat_map(|item| item.split(',')).map(str::trim).filter(|name| !name.is_empty())
 }

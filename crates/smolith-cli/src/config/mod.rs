@@ -8,7 +8,7 @@ mod model;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use assemble::{Assembled, Servers};
+pub use assemble::{Assembled, Servers, names};
 use clap::Args;
 pub use journal::JournalArgs;
 use serde::{Deserialize, Serialize};

@@ -27,10 +27,15 @@ pub fn inert(text: &str) -> String {
 
 /// Prints a result on stdout: exactly into a pipe or a file, and [`inert`] on a terminal.
 pub fn output(text: &str) -> Result<()> {
+    output_piece(&format!("{text}\n"))
+}
+
+/// As [`output`], with no line end after it.
+pub fn output_piece(text: &str) -> Result<()> {
     let mut stdout = std::io::stdout().lock();
     let written =
-        if stdout.is_terminal() { writeln!(stdout, "{}", inert(text)) } else { writeln!(stdout, "{text}") };
-    match written {
+        if stdout.is_terminal() { write!(stdout, "{}", inert(text)) } else { write!(stdout, "{text}") };
+    match written.and_then(|()| stdout.flush()) {
         // The reader has all that it wants, as with `| head`.
         Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
             Err(Error::config(format!("cannot write the output: {error}")))
@@ -42,6 +47,14 @@ pub fn output(text: &str) -> Result<()> {
 /// Tells the user something on stderr.
 pub fn note(text: &str) {
     line(&style(inert(text)).for_stderr().dim().to_string());
+}
+
+pub fn warn(text: &str) {
+    line(&style(format!("warning: {}", inert(text))).for_stderr().yellow().to_string());
+}
+
+pub fn traceback(text: &str) {
+    line(&style(inert(text)).for_stderr().red().to_string());
 }
 
 pub fn error(error: &Error) {

@@ -18,7 +18,7 @@ function drawTurn(turn) {
   const state = [turn.result?.time, turn.notes.length, ...turn.files].join();
   if (state === turn.drawnState) return;
   turn.drawnState = state;
-  const files = h("div.chips", [...turn.files].map(drawFile));
+  const files = h("div.chips", [...turn.files].map(([name, size]) => drawFile(turn, name, size)));
   fill(closing, turn.notes.map(drawNote), turn.result && drawResult(turn), files, turn.result && !turn.call && drawSpent(turn));
 }
 
@@ -49,8 +49,13 @@ function drawSpent({ result: { spent }, steps, model }) {
   return h("div.facts", joined(counted(steps.length, "step"), duration(spent.seconds), used, cost, model));
 }
 
-function drawFile([name, size]) {
-  const href = data.run ? Object.hasOwn(data.files, name) && data.files[name] : fileAddress(name);
+function exportedFile(turn, name) {
+  const file = data.files.find((file) => file.turn === turn.number && file.name === name);
+  return typeof file?.data === "string" && `data:${file.mime};base64,${file.data}`;
+}
+
+function drawFile(turn, name, size) {
+  const href = data.run ? exportedFile(turn, name) : fileAddress(turn, name);
   const label = [name, h("small", fileSize(size))];
   if (!href) return h("span.chip", { title: "Too large to be included" }, label);
   // A file is announced just before it is stored.

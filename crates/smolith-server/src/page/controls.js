@@ -64,7 +64,7 @@ function drawControls(status) {
   const isWorking = status === "running" || status === "waiting";
   byId("stop").hidden = !isWorking;
   byId("send").hidden = isWorking || status === "paused" || status === "queued";
-  const canResume = ["cancelled", "failed", "interrupted", "paused"].includes(status);
+  const canResume = ["cancelled", "failed", "interrupted", "paused", "forked"].includes(status);
   byId("resume").hidden = !canResume || (status === "paused" && shown.trace.approvals.size > 0);
   drawApprovals([...shown.trace.approvals.values()]);
 }

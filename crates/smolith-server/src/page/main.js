@@ -11,6 +11,7 @@ const STATUSES = {
   cancelled: ["Stopped", ""],
   interrupted: ["Interrupted", "bad"],
   failed: ["Failed", "bad"],
+  forked: ["Forked", ""],
   offline: ["Reconnecting", "bad"],
 };
 const NEAR_END_PX = 80;
@@ -38,6 +39,7 @@ function statusOf({ id, info, trace, isQueued }) {
 /** Marks the run as not working, so that no step is left looking busy. */
 function markIdle(info) {
   Object.assign(shown, { info, isQueued: false });
+  drawOrigin(info.origin);
   const turn = shown.trace.turns.at(-1);
   if (turn) {
     turn.abandoned = true;
@@ -91,8 +93,10 @@ function showView(name) {
 
 function showRunInAddress() {
   shown.stream?.close();
+  byId("fork").close();
   shown = { id: decodeURIComponent(location.hash.slice(1)), trace: new Trace(), info: null, stream: null };
   fill(byId("chat"));
+  drawOrigin(null);
   report("");
   byId("welcome").hidden = Boolean(shown.id);
   byId("views").hidden = byId("export").hidden = !shown.id;
@@ -123,6 +127,7 @@ if (data.run) {
 } else {
   drawWelcome(data.agent);
   setUpControls();
+  setUpForking();
   setUpList();
   (window.onhashchange = showRunInAddress)();
 }

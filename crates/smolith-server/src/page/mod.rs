@@ -1,20 +1,21 @@
 //! Puts the page together as one document, for the server and for exports alike.
 
+mod export;
 mod render;
 
 use axum::http::header;
 use axum::response::{Html, IntoResponse, Response};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
-use smolith::{Journal, Json, Result};
+use smolith::Json;
 
+pub use self::export::{export, export_json};
 pub use self::render::{download_type, event};
 use crate::agent::AgentInfo;
 
 const HTML: &str = include_str!("index.html");
 const STYLES: [&str; 2] = [include_str!("frame.css"), include_str!("run.css")];
 /// They become one module, in this order.
-const SCRIPTS: [&str; 11] = [
+const SCRIPTS: [&str; 12] = [
     include_str!("dom.js"),
     include_str!("highlight.js"),
     include_str!("trace.js"),
@@ -23,31 +24,15 @@ const SCRIPTS: [&str; 11] = [
     include_str!("timeline.js"),
     include_str!("prompt.js"),
     include_str!("approvals.js"),
+    include_str!("fork.js"),
     include_str!("controls.js"),
     include_str!("server.js"),
     include_str!("main.js"),
 ];
-/// An export holds the run's files up to this size in all, and names the others.
-const EXPORTED_FILE_BYTES: usize = 20 << 20;
 
 pub fn response(agent: &AgentInfo) -> Response {
     let (policy, html) = assemble(&json!({"agent": agent}), "'self'");
     ([(header::CONTENT_SECURITY_POLICY, policy)], Html(html)).into_response()
-}
-
-/// One run as a page that needs no server.
-pub async fn export(journal: &Journal, id: &str) -> Result<String> {
-    let run = journal.run(id).await?;
-    let events: Vec<_> = journal.events(id, 0).await?.iter().map(event).collect();
-    let (mut files, mut room) = (serde_json::Map::new(), EXPORTED_FILE_BYTES);
-    for file in journal.files(id).await? {
-        if let Some(left) = room.checked_sub(file.data().len()) {
-            let (mime, data) = (download_type(file.name()), BASE64_STANDARD.encode(file.data()));
-            files.insert(file.name().to_owned(), format!("data:{mime};base64,{data}").into());
-            room = left;
-        }
-    }
-    Ok(assemble(&json!({"run": run, "events": events, "files": files}), "").1)
 }
 
 /// The page's Content-Security-Policy, which lets it reach `server` alone, and the page with `data` in it.

@@ -7,7 +7,9 @@ let listed = { limit: 50, state: "" };
 const runPath = (id = shown.id) => `runs/${encodeURIComponent(id)}`;
 /** For links and event streams, which cannot send a header. */
 const address = (path, query) => `api/${path}?${new URLSearchParams({ ...query, token })}`;
-const fileAddress = (name) => address(`${runPath()}/files/${encodeURIComponent(name)}`);
+/** A turn may save a picture twice, and a browser would keep showing the first under the same address. */
+const fileAddress = (turn, name) =>
+  address(`${runPath()}/files/${encodeURIComponent(name)}`, { turn: turn.number, ended: turn.result?.time ?? "" });
 
 /** `body` is JSON text. */
 async function api(method, path, body) {
@@ -60,10 +62,11 @@ async function refreshList() {
   const current = runs.find((run) => run.id === shown.id);
   if (current && !shown.stream && current.events > parseInt(shown.trace.place)) listen();
 
+  if (current) drawOrigin(current.origin);
   shown.isQueued = current?.status === "queued";
   if (shown.isQueued) drawSoon();
 
-  const rows = runs.map((run) => [run.id, run.task, run.waiting ? "waiting" : run.status, ago(run.updated)]);
+  const rows = runs.map((run) => [run.id, run.task, run.waiting ? "waiting" : run.status, ago(run.updated), run.origin]);
   const state = JSON.stringify([rows, shown.id]);
   if (state === listed.state) return;
   listed.state = state;
@@ -74,7 +77,7 @@ async function refreshList() {
   [...byId("runs").querySelectorAll("a")].find((link) => link.hash === focused)?.focus();
 }
 
-function drawListed([id, task, status, when]) {
+function drawListed([id, task, status, when, origin]) {
   const [label, tone] = STATUSES[status] ?? [status, ""];
   const link = { href: `#${encodeURIComponent(id)}`, "aria-current": id === shown.id && "page" };
   const onclick = ({ currentTarget }) =>
@@ -86,7 +89,7 @@ function drawListed([id, task, status, when]) {
     });
   return h(
     "li",
-    h("a", link, h("span.one-line", task), h("small", dot(tone), joined(label, when))),
+    h("a", link, h("span.one-line", task), h("small", dot(tone), joined(label, when, origin && `from ${originStep(origin)}`))),
     h("button.icon", { "aria-label": "Delete this run", onclick }, icon("trash")),
   );
 }

@@ -56,7 +56,11 @@ function stepBody(step) {
     output(record ? record.observation : step.printed),
     record?.error && output(record.error.message, "bad"),
     record?.media?.map(media),
-    step.prompt && h("button.quiet", { onclick: () => showPrompt(step) }, "Prompt"),
+    h(
+      "div.chips",
+      step.prompt && h("button.quiet", { onclick: () => showPrompt(step) }, "Prompt"),
+      canGoBackTo(step) && h("button.quiet", { onclick: () => showFork(step) }, "Go back to here"),
+    ),
   ];
 }
 

@@ -40,7 +40,7 @@ class Trace {
     const key = `${event.turn}/${event.parent ?? ""}`;
     if (!this.#agents.has(key)) {
       const call = this.#calls.get(key);
-      const turn = { call, start, name: event.agent, task: "", given: [], steps: [], notes: [], files: new Map() };
+      const turn = { call, start, number: event.turn, name: event.agent, task: "", given: [], steps: [], notes: [], files: new Map() };
       this.#agents.set(key, turn);
       if (call) this.changed.add(Object.assign(call, { turn }).step);
       else this.turns.push(turn);
@@ -119,10 +119,12 @@ class Trace {
   }
 
   /** A request that is asked again keeps its id, and its card too if nothing has changed. */
-  approval_requested({ time, approval }, step) {
+  approval_requested({ time, turn, approval }, step) {
+    const call = this.#calls.get(`${turn}/${approval.id.split("~")[0]}`);
+    if (call) call.isUnapproved = true;
     const before = this.approvals.get(approval.id);
     if (before && !before.isSent && before.text === approval.text && before.problem === approval.problem) return;
-    this.approvals.set(approval.id, { ...approval, step, span: before?.span ?? this.#open(step, "wait", time) });
+    this.approvals.set(approval.id, { ...approval, step, call, span: before?.span ?? this.#open(step, "wait", time) });
   }
 
   approval_decided({ time, clockTime, id, decision, by }) {
@@ -130,6 +132,7 @@ class Trace {
     if (!asked) return;
     this.approvals.delete(id);
     asked.span.end = time;
+    if (asked.call) Object.assign(asked.call, { isUnapproved: decision.reject !== undefined, edit: decision.edit });
     const what = asked.tool ? `the call of ${asked.tool}` : "the code";
     let note = { text: `Approved ${what}.`, tone: "good" };
     if (decision === "approve_for_run") note.text = `Approved ${asked.tool ?? "all code"} for the rest of the run.`;

@@ -70,7 +70,9 @@ impl RunManager {
             return Err(busy());
         }
         if self.is_clustered(id).await {
-            return Err(ApiError::conflict("this run belongs to a cluster: go on with it there"));
+            return Err(ApiError::conflict(format!(
+                "this run belongs to a cluster: go on with it there, as with Cluster().run({id:?}).resume()"
+            )));
         }
         let slot = self.slot().await?;
         let active = Arc::new(ActiveTurn::new(self.journal.run(id).await.map_or(0, |run| run.events)));
