@@ -11,6 +11,7 @@ from ._imports import load
 _MOVED = {
     "_agent": "_agents.base",
     "_code_agent": "_agents.code_agent",
+    "_console": "_types.console",
     "_desk": "_runtime.conversation",
     "_errors": "_types.errors",
     "_executor": "_executors.base",
@@ -25,13 +26,14 @@ _MOVED = {
     "models._messages": "_memory.messages",
     "tools._interpreter": "default_tools",
 }
+_RENAMED = {"Desk": "Conversation"}
 
 
 def _find(home: str, name: str) -> object:
     # Whatever scans `sys.modules` asks for names like `__file__`, which must not cause an import.
     if name.startswith("__"):
         raise AttributeError(name)
-    return getattr(load(home), name)
+    return getattr(load(home), _RENAMED.get(name, name))
 
 
 def register() -> None:

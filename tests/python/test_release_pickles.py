@@ -42,3 +42,14 @@ def test_it_loads_in_a_program_that_has_not_imported_the_package():
 )
 def test_a_saved_tools_imports_still_work(old, public, name):
     assert getattr(importlib.import_module(f"smolith.{old}"), name) is getattr(getattr(smolith, public), name)
+
+
+def test_whole_agents_load_and_their_conversations_go_on():
+    """The release pickled a manager and a tool-calling agent, each after a run, and a monitor with its logger."""
+    manager, calls_tools, monitor = pickle.loads(PICKLE.with_name("release_0_1_agents.pickle").read_bytes())
+    assert calls_tools.run("Again.", reset=False) == "done" and "Earlier task." in calls_tools.model.seen()
+    assert monitor.get_total_token_counts().input_tokens == 10
+
+    assert manager.state == {"number": 20} and manager.task == "Earlier task."
+    assert manager.run("Again.", reset=False) == [20, "7"] and "Earlier task." in manager.model.seen()
+    assert manager.run("Anew.", additional_args={"number": 1}) == [1, "7"] and len(manager.memory.steps) == 2

@@ -18,6 +18,9 @@ from .agent import Agent
 
 T = TypeVar("T")
 
+#: The attributes that have another name in the pickles of release 0.1.
+_RENAMED = {"earlier_steps": "_earlier_steps", "was_used": "_was_used"}
+
 
 class _Memory(AgentMemory):
     """Renders the system prompt only if it is read before a run has, which keeps agents cheap to make."""
@@ -90,7 +93,7 @@ class Conversation:
         return {name: value for name, value in vars(self).items() if name not in native}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({_RENAMED.get(name, name): value for name, value in state.items()})
         self._start_in_process()
 
     def take(self, agent: Agent, reset: bool, journaled_id: str | None = None) -> Conversation:
@@ -160,6 +163,11 @@ class PerConversation(Generic[T]):
 def conversation_of(agent: Agent) -> Conversation:
     if (run := active_runs.get().get(id(agent))) is not None and run.is_open:
         return run.conversation
-    if "_latest_conversation" not in vars(agent):
-        agent._latest_conversation = Conversation(agent)
+    return latest_conversation(agent)
+
+
+def latest_conversation(agent: Agent) -> Conversation:
+    if "_latest_conversation" not in (own := vars(agent)):
+        # An agent that release 0.1 pickled has it as `_desk`.
+        agent._latest_conversation = own.pop("_desk") if type(own.get("_desk")) is Conversation else Conversation(agent)
     return agent._latest_conversation

@@ -12,7 +12,7 @@ from .._bridge.jobs import JobDriver
 from .._types.errors import AgentError
 from .._types.overrides import is_overridden
 from . import ending, native_agent, news
-from .conversation import conversation_of
+from .conversation import latest_conversation
 from .python_model import PythonModel
 from .requests import RunRequests
 from .state import Run
@@ -44,8 +44,7 @@ def _items(run: Run, make_job: MakeJob) -> Generator[Any, None, None]:
 def holding_conversation(run: Run) -> Iterator[None]:
     """Gives the run its agent's conversation or, if another run has that, one of its own."""
     agent = run.agent
-    conversation_of(agent)
-    wanted, reset, run_id = agent._latest_conversation, run.reset, run.journaled_id()
+    wanted, reset, run_id = latest_conversation(agent), run.reset, run.journaled_id()
     if served := run.served:
         wanted, reset, run_id = served.conversation, served.turn.task is None, served.turn.run_id
     run.conversation = agent._latest_conversation = wanted.take(agent, reset, run_id)
