@@ -16,6 +16,7 @@ from smolith import (
     AgentLogger,
     ChatMessage,
     CodeAgent,
+    LocalPythonExecutor,
     MemoryStep,
     MessageRole,
     MultiStepAgent,
@@ -334,3 +335,15 @@ def test_patches_of_our_models_tools_executors_and_loggers_are_called(monkeypatc
         agent = CodeAgent([ping], OpenAIModel("m", chat.url, "k"), verbosity_level=-1)
         assert run_either_way(agent, is_async) == "pong"
     assert set(calls) == {method for _, method in patched}
+
+
+def test_a_traced_executor_still_takes_files_and_gives_back_files_and_charts(monkeypatch, tmp_path):
+    pytest.importorskip("matplotlib")
+    run, traced = LocalPythonExecutor.__call__, []
+    monkeypatch.setattr(LocalPythonExecutor, "__call__", lambda self, code: traced.append(code) or run(self, code))
+    (tmp_path / "sales.csv").write_text("item,count\nnut,2\n")
+    draws = "import matplotlib.pyplot as plt, shutil\nshutil.copy('sales.csv', 'copy.csv')\nlines = plt.plot([1, 2])"
+    with coder(draws, "final_answer(sales_rows)", additional_authorized_imports=["matplotlib"]) as agent:
+        assert agent.run("Go.", files=[tmp_path / "sales.csv"]) == [{"item": "nut", "count": 2}]
+    assert len(traced) == 2 and agent.files == {"copy.csv": b"item,count\nnut,2\n"}
+    assert len(agent.memory.steps[1].observations_images) == 1

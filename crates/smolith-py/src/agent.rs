@@ -41,6 +41,9 @@ pub struct Agent {
 #[derive(Deserialize)]
 struct Settings {
     writes_code: bool,
+    /// The sandbox's code has to pass through methods that are written in Python.
+    #[serde(default)]
+    wraps_sandbox: bool,
     name: Option<String>,
     description: Option<String>,
     instructions: Option<String>,
@@ -204,7 +207,10 @@ impl Agent {
         if settings.reviews_calls == Some(true) {
             model = Arc::new(ReviewedModel { port: port.clone(), model });
         }
-        let executor = (settings.writes_code && sandbox.is_none()).then(|| PythonExecutor::new(port.clone()));
+        let (workspace, sandbox) =
+            (sandbox.map(Sandbox::workspace), sandbox.filter(|_| !settings.wraps_sandbox));
+        let executor =
+            (settings.writes_code && sandbox.is_none()).then(|| PythonExecutor::new(port.clone(), workspace));
         let mut builder = settings.builder(model, &native_tools, &port);
         builder = with(builder, sandbox, |builder, sandbox| builder.launcher(sandbox.launcher(is_shared)));
         builder = with(builder, executor.clone(), |builder, executor| builder.launcher(Arc::new(executor)));

@@ -13,6 +13,7 @@ use crate::job::Job;
 use crate::message::messages;
 use crate::port::{Port, REDIRECT};
 use crate::runtime::lock;
+use crate::sandbox::Workspace;
 use crate::value::Crossing;
 use crate::{json, tool};
 
@@ -24,19 +25,22 @@ messages! {
 
 /// Stands for the executor of a conversation, whose runs each bring their own port.
 #[derive(Clone)]
-pub struct PythonExecutor(Arc<Mutex<Port>>);
+pub struct PythonExecutor {
+    port: Arc<Mutex<Port>>,
+    workspace: Option<Workspace>,
+}
 
 impl PythonExecutor {
-    pub fn new(port: Port) -> Self {
-        Self(Arc::new(Mutex::new(port)))
+    pub fn new(port: Port, workspace: Option<Workspace>) -> Self {
+        Self { port: Arc::new(Mutex::new(port)), workspace }
     }
 
     pub fn connect(&self, port: Port) {
-        *lock(&self.0) = port;
+        *lock(&self.port) = port;
     }
 
     fn port(&self) -> Port {
-        lock(&self.0).clone()
+        lock(&self.port).clone()
     }
 }
 
@@ -75,6 +79,9 @@ impl Launcher for PythonExecutor {
 
 impl Session for PythonExecutor {
     fn prepare(&mut self, setup: Setup) -> BoxFuture<'_, Result<()>> {
+        if let Some(workspace) = &self.workspace {
+            workspace.add(setup.files);
+        }
         let variables: Vec<_> =
             setup.variables.into_iter().map(|(name, value)| (name, Crossing(value))).collect();
         Box::pin(async move { self.port().ask(PrepareExecutor { variables }, |_| Ok(())).await })
@@ -84,6 +91,9 @@ impl Session for PythonExecutor {
         Box::pin(async move {
             let (sender, mut calls) = mpsc::unbounded_channel();
             let port = self.port();
+            if let Some(workspace) = &self.workspace {
+                workspace.begin_step();
+            }
             let mut outcome = std::pin::pin!(
                 port.ask(RunCode { code: code.to_owned(), tools: LoopTools(sender) }, read_outcome)
             );
@@ -93,7 +103,10 @@ impl Session for PythonExecutor {
                     Some(call) = calls.recv() => running.push(forward(call, host)),
                     Some(forwarded) = running.next() => forwarded?,
                     outcome = &mut outcome => {
-                        let outcome = outcome?;
+                        let mut outcome = outcome?;
+                        if let Some(workspace) = &self.workspace {
+                            workspace.end_step(&mut outcome);
+                        }
                         if !outcome.printed.is_empty() {
                             host.printed(&outcome.printed);
                         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use pyo3::prelude::*;
-use smolith::{BoxFuture, Error, ErrorKind, Result, ToolError, ToolSpec, Value};
+use smolith::{BoxFuture, Error, ErrorKind, File, Media, Result, ToolError, ToolSpec, Value};
 use smolith_core::code::{Checkpoint, CodeOutcome, Host, Launcher, Session, Setup, Warn};
 use smolith_exec::Executor;
 use tokio::sync::{MappedMutexGuard, MutexGuard};
@@ -50,6 +50,28 @@ struct State {
     started: u64,
     /// The next checkpoint has to hold every part.
     forgets_checkpoints: bool,
+    /// Files that the interpreter has yet to get.
+    files: Vec<File>,
+    /// The charts and files of the code that Python has run, while a [`Workspace`] collects them.
+    made: Option<(Vec<Media>, Vec<File>)>,
+}
+
+/// An agent's way to the files and charts of a sandbox whose methods Python has wrapped, as tracers do.
+#[derive(Clone)]
+pub struct Workspace(Arc<Mutex<State>>);
+
+impl Workspace {
+    pub fn add(&self, files: Vec<File>) {
+        lock(&self.0).files.extend(files);
+    }
+
+    pub fn begin_step(&self) {
+        lock(&self.0).made = Some(Default::default());
+    }
+
+    pub fn end_step(&self, outcome: &mut CodeOutcome) {
+        (outcome.media, outcome.files) = lock(&self.0).made.take().unwrap_or_default();
+    }
 }
 
 impl Shared {
@@ -71,18 +93,18 @@ impl Shared {
         };
         let mut session = MutexGuard::map(slot, |slot| slot.insert(session));
         let setup = {
-            let State { given, tools, imports, .. } = &mut *lock(&self.state);
+            let State { given, tools, imports, files, .. } = &mut *lock(&self.state);
             let mut variables = Vec::new();
             for (name, value, is_sent) in given.iter_mut().filter(|(.., is_sent)| is_new || !is_sent) {
                 variables.push((name.clone(), value.clone()));
                 *is_sent = true;
             }
-            let is_needed = !variables.is_empty() || (is_new && !tools.is_empty());
+            let is_needed = !variables.is_empty() || !files.is_empty() || (is_new && !tools.is_empty());
             is_needed.then(|| Setup {
                 tools: tools.clone(),
                 imports: imports.clone(),
                 variables,
-                files: Vec::new(),
+                files: std::mem::take(files),
             })
         };
         if let Some(setup) = setup {
@@ -196,6 +218,10 @@ impl Host for PythonHost {
 }
 
 impl Sandbox {
+    pub fn workspace(&self) -> Workspace {
+        Workspace(self.0.state.clone())
+    }
+
     /// What an agent launches: this interpreter, or one like it for each of `many` conversations.
     pub fn launcher(&self, many: bool) -> Arc<dyn Launcher> {
         if many { self.0.executor.clone() } else { Arc::new(Shared::clone(&self.0)) }
@@ -240,6 +266,10 @@ impl Sandbox {
                 shared.prepare(Setup { tools, imports, ..Setup::default() }).await?;
             }
             let outcome = shared.run(&code, &PythonHost(port)).await?;
+            if let Some((media, files)) = &mut lock(&shared.state).made {
+                media.extend(outcome.media);
+                files.extend(outcome.files);
+            }
             Ok((outcome.value.map(Crossing), outcome.printed, outcome.is_final, outcome.error))
         })
     }

@@ -46,6 +46,8 @@ def build(
     settings["asks_in_turn"] = not is_shared and not calling.is_async(approver)
     if sandbox is not None:
         settings["tools"].append((_METHOD_SPEC, "never"))
+    elif isinstance(executor, SandboxExecutor):
+        sandbox, settings["wraps_sandbox"] = executor._sandbox, True
     if is_overridden(agent, "initialize_system_prompt", "system_prompt"):
         settings["system_prompt"] = agent.system_prompt
     model = agent.model._native_model() if hasattr(type(agent.model), "_native_model") else None

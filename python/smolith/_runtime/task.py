@@ -7,6 +7,7 @@ from typing import Any
 
 from .. import _native
 from .._bridge.media import media_to_wire
+from .._executors.sandbox import SandboxExecutor
 from ..tools import _host_files
 from .run import MakeJob
 from .state import Run
@@ -25,7 +26,7 @@ def task_job(task: str, images: Any, arguments: Any, max_steps: int | None, file
     paths = checked_paths(task, files)
 
     def make_job(run: Run, turn: dict[str, Any]) -> _native.Job:
-        if run.executor:
+        if run.executor and not isinstance(run.conversation.python_executor, SandboxExecutor):
             _require_in_current_folder(paths)
         media = [media_to_wire(image) for image in images or ()]
         assignment: dict[str, Any] = {"text": task, "media": media, "files": paths, "max_steps": max_steps or None}
