@@ -191,3 +191,58 @@ def test_the_command_shows_previews_and_warnings(tmp_path):
     assert '1: ["In tonnes"]' in server.told(0)
     assert '"raw.bin" cannot reach the model' in called.stderr
     assert (replayed.returncode, replayed.stderr) == (0, "")
+
+
+def test_a_spreadsheet_shows_durations_as_such_and_marks_hidden_sheets():
+    book = pytest.importorskip("openpyxl").Workbook()
+    book.active.append([datetime.timedelta(hours=30, seconds=5), datetime.timedelta(minutes=-90)])
+    book.create_sheet("Old").sheet_state = "hidden"
+    book.save("hours.xlsx")
+    assert '1: ["30:00:05", "-1:30:00"]\nSheet "Old" (hidden):' in told_to_coder("hours.xlsx")
+
+
+def test_a_database_in_use_arrives_with_all_its_commits_and_no_more():
+    shop = sqlite3.connect("shop.db")
+    shop.executescript("PRAGMA journal_mode = WAL; PRAGMA cache_size = 2; CREATE TABLE parts (name)")
+    reads = """
+        import sqlite3
+        ask = sqlite3.connect("shop.db").execute
+        final_answer(ask("SELECT count(*) FROM parts").fetchone() + ask("PRAGMA integrity_check").fetchone())
+    """
+    total = 0
+    # After the checkpoint the log starts again, and ends in what is left of its earlier use.
+    for count in (2000, 1, 300):
+        shop.executemany("INSERT INTO parts VALUES (?)", [("nut" * 30,)] * count)
+        shop.commit()
+        total += count
+        shop.executemany("INSERT INTO parts VALUES (?)", [("not committed" * 30,)] * 100)
+        with coder(reads) as agent:
+            assert agent.run("Go.", files=["shop.db"]) == (total, "ok")
+            assert f"{total} rows" in agent.memory.steps[0].task
+        shop.rollback()
+        shop.execute("PRAGMA wal_checkpoint")
+    shop.close()
+
+
+def test_an_image_is_what_its_bytes_say(tmp_path):
+    image = pytest.importorskip("PIL.Image").new("RGB", (90, 90))
+    image.save("photo.png", "JPEG")
+    with ChatServer([native_call("final_answer", answer=1)]) as server:
+        model = OpenAIModel("scripted", api_base=server.url, api_key="none")
+        ToolCallingAgent([], model, verbosity_level=-1).run("Go.", files=["photo.png"])
+    assert "data:image/jpeg" in json.dumps(server.told(0))
+
+    (tmp_path / "failed.png").write_text("404 Not Found")
+    assert "It begins:\n404 Not Found" in told_to_coder("failed.png")
+
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "photo.png").read_bytes()[:100])
+    with pytest.raises(ValueError, match="100 bytes. is damaged or cut short"):
+        told_to_coder("cut.jpg")
+
+
+def test_the_model_is_told_that_a_tables_variable_is_from_an_earlier_file(tmp_path):
+    with coder("final_answer(1)") as agent:
+        for rows, is_told in (("a,1\nb,2\nTotal,3", False), ("a,1", False), ("a,5\nb,2\nTotal,7", True)):
+            (tmp_path / "sales.csv").write_text(f"item,count\n{rows}")
+            agent.run("Go.", files=["sales.csv"], reset=False)
+            assert ("`sales_rows` is left from an earlier task" in agent.memory.steps[-2].task) is is_told

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Value;
 use crate::code::File;
+use crate::memory::Memory;
 use crate::settings::{Settings, Style};
 use crate::table::Table;
 use crate::task::Assignment;
@@ -18,16 +19,15 @@ pub const FILES_SHOWN: usize = 20;
 const MAX_TABLES_MB: usize = 2;
 /// A file is binary if it has a zero byte this near its start.
 const BYTES_SAMPLED: usize = 64 << 10;
-const MEDIA_TYPES: [(&str, &str); 8] = [
-    ("png", "image/png"),
-    ("jpg", "image/jpeg"),
-    ("jpeg", "image/jpeg"),
-    ("gif", "image/gif"),
-    ("webp", "image/webp"),
-    ("wav", "audio/wav"),
-    ("mp3", "audio/mpeg"),
-    ("mp4", "video/mp4"),
+const IMAGE_ENDINGS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+/// The type of each kind of image, and the bytes that it has at an offset. Downloads often have another's ending.
+const IMAGES: [(&str, usize, &[u8]); 4] = [
+    ("image/png", 0, b"\x89PNG"),
+    ("image/jpeg", 0, b"\xff\xd8"),
+    ("image/gif", 0, b"GIF8"),
+    ("image/webp", 8, b"WEBP"),
 ];
+const MEDIA_TYPES: [(&str, &str); 3] = [("wav", "audio/wav"), ("mp3", "audio/mpeg"), ("mp4", "video/mp4")];
 /// The name of each kind of container, and the bytes that it has at an offset.
 const CONTAINERS: [(&str, usize, &[u8]); 9] = [
     ("zip", 0, b"PK\x03\x04"),
@@ -79,10 +79,14 @@ impl Format {
         if let Some((_, mime)) = MEDIA_TYPES.iter().find(|(ending, _)| file.has_ending(ending)) {
             return Self::Media(mime);
         }
+        let has = |at: usize, mark: &[u8]| start.get(at..).is_some_and(|rest| rest.starts_with(mark));
+        let is_named_image = IMAGE_ENDINGS.iter().any(|ending| file.has_ending(ending));
+        if let Some((mime, ..)) = IMAGES.iter().find(|(_, at, mark)| is_named_image && has(*at, mark)) {
+            return Self::Media(mime);
+        }
         if start.starts_with(b"%PDF-") {
             return Self::Pdf;
         }
-        let has = |at: usize, mark: &[u8]| start.get(at..).is_some_and(|rest| rest.starts_with(mark));
         match CONTAINERS.iter().find(|(_, at, mark)| has(*at, mark)) {
             // These letters alone could be part of a text.
             Some((kind, ..)) if *kind != "tar" || start.contains(&0) => Self::Container(kind),
@@ -149,6 +153,16 @@ pub fn read_tables(task: &Assignment, settings: &Settings) -> Vec<Content> {
         *content = table.map_or_else(Content::NoTable, |table| Content::Table { variable, table });
     }
     contents
+}
+
+/// Says so where a table has no variable, but the code still has one of that name from an earlier turn.
+pub fn note_outdated_variables(task: &Assignment, contents: &mut [Content], memory: &Memory) {
+    for (file, content) in task.files.iter().zip(contents) {
+        let (Content::NoTable(reason), variable) = (content, variable_for(file)) else { continue };
+        if memory.variables.contains(&variable) && task.variables.iter().all(|(name, _)| *name != variable) {
+            let _ = write!(reason, ". `{variable}` is left from an earlier task, and may hold other data");
+        }
+    }
 }
 
 /// A variable for each table among `contents`.

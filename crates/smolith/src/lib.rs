@@ -50,6 +50,7 @@ pub mod journal;
 pub mod mcp;
 pub mod models;
 mod outcome;
+mod sqlite_log;
 mod task;
 #[cfg(feature = "otel")]
 mod telemetry;

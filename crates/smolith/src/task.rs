@@ -12,10 +12,11 @@ use smolith_core::text::quoted;
 use tokio::io::AsyncReadExt;
 
 use crate::agent::Check;
-use crate::{Error, File, Json, Media, Result, Value};
+use crate::{Error, File, Json, Media, Result, Value, sqlite_log};
 
 /// Files are copied into the workspace and the journal; larger data is better read in place.
 const MAX_FILE_MB: u64 = 512;
+const READS_OF_A_BUSY_DATABASE: usize = 5;
 
 /// A task for an agent. Plain text converts into one.
 #[derive(Clone, Default)]
@@ -99,6 +100,35 @@ impl Task {
 }
 
 async fn read(path: &Path) -> Result<File> {
+    let mut data = read_bytes(path).await?;
+    if sqlite_log::has_log(&data) {
+        data = with_log(path, data).await?;
+    }
+    File::new(path.file_name().unwrap_or_default().to_string_lossy(), data)
+}
+
+/// The SQLite `database` at `path`, with the commits that are still in its log.
+async fn with_log(path: &Path, database: Vec<u8>) -> Result<Vec<u8>> {
+    let mut log_path = tokio::fs::canonicalize(path).await.unwrap_or_else(|_| path.into());
+    log_path.as_mut_os_string().push("-wal");
+    if !tokio::fs::metadata(&log_path).await.is_ok_and(|log| log.len() > 0) {
+        return Ok(database);
+    }
+    drop(database);
+    for _ in 0..READS_OF_A_BUSY_DATABASE {
+        let before = read_bytes(&log_path).await?;
+        let (mut database, log) = (read_bytes(path).await?, read_bytes(&log_path).await?);
+        // A log that started again meanwhile does not fit the pages that were read.
+        if before.get(..sqlite_log::HEADER_BYTES) == log.get(..sqlite_log::HEADER_BYTES) {
+            sqlite_log::apply(&log, &mut database);
+            return Ok(database);
+        }
+    }
+    let path = path.display();
+    Err(Error::config(format!("{path} keeps changing while it is read: attach a copy made with VACUUM INTO")))
+}
+
+async fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let unreadable =
         |error| Error::config(format!("cannot read {}: {error}. Give the path of a file", path.display()));
     let too_large = || {
@@ -119,7 +149,7 @@ async fn read(path: &Path) -> Result<File> {
     {
         return Err(too_large());
     }
-    File::new(path.file_name().unwrap_or_default().to_string_lossy(), data)
+    Ok(data)
 }
 
 impl<T: Into<String>> From<T> for Task {

@@ -12,7 +12,12 @@ from .._types.media import encode, temporary_file
 def media_from_file(mime: str, data: bytes) -> Any:
     """An `AgentImage` or an `AgentAudio`. Other media stay bytes."""
     if mime.startswith("image/"):
-        return agent_types.AgentImage(bytes(data))
+        try:
+            return agent_types.AgentImage(bytes(data))
+        except OSError as error:
+            raise ValueError(
+                f"An image of the run ({mime}, {len(data)} bytes) is damaged or cut short: save it again."
+            ) from error
     return agent_types.AgentAudio(temporary_file(mime, data)) if mime.startswith("audio/") else bytes(data)
 
 

@@ -29,7 +29,7 @@ impl Driver {
                     let is_new = recorded.is_none();
                     let contents = match recorded {
                         Some(contents) => contents,
-                        None => self.read_files().await,
+                        None => self.read_files(memory).await,
                     };
                     let (step, warnings) = prompts::task_step(settings, &scope.task, &contents)?;
                     if is_new {
@@ -44,9 +44,10 @@ impl Driver {
         Ok(contents)
     }
 
-    async fn read_files(&self) -> Vec<Content> {
+    async fn read_files(&self, memory: &Memory) -> Vec<Content> {
         let (task, settings) = (&self.scope.task, &self.scope.agent.settings);
         let mut contents = attachment::read_tables(task, settings);
+        attachment::note_outdated_variables(task, &mut contents, memory);
         if self.scope.recorder().is_some_and(|recorder| !recorder.runs_code()) {
             return contents;
         }

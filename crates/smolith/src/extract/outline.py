@@ -60,8 +60,7 @@ def describe(path: str, kind: str, width: int) -> tuple[str, list[Section], bool
         if is_ods or "xl/workbook.xml" in names:
             sheets = ods_sheets(archive) if is_ods else xlsx_sheets(archive)
             sections: list[Section] = [
-                (f"Sheet {quoted(name)}:", (f"{number}: {row(cells)}" for number, cells in rows))
-                for name, rows in sheets
+                (f"Sheet {title}:", (f"{number}: {row(cells)}" for number, cells in rows)) for title, rows in sheets
             ]
             return "It is a spreadsheet. Each row is shown after its number.", sections, True
         entries = (f"{quoted(entry.filename)} ({entry.file_size} bytes)" for entry in archive.infolist())
@@ -148,6 +147,9 @@ def xlsx_sheets(archive: zipfile.ZipFile) -> list[tuple[str, Rows]]:
         if kind != "n":
             return stored == "1" if kind == "b" else stored
         format_id = formats[style] if style < len(formats) else "0"
+        if shows_duration(int(format_id), codes.get(format_id)):
+            minutes, seconds = divmod(round(abs(float(stored)) * 86400), 60)
+            return f"{'-' * stored.startswith('-')}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
         if not (shows_date(int(format_id), codes.get(format_id)) and 0 <= float(stored) < 2_900_000):
             return number(stored)
         start = datetime.datetime(1904, 1, 1) if is_1904 else datetime.datetime(1899, 12, 30 + (float(stored) < 60))
@@ -168,16 +170,26 @@ def xlsx_sheets(archive: zipfile.ZipFile) -> list[tuple[str, Rows]]:
                 yield int(row.get("r", count)), cells
 
     targets = {each.get("Id"): each.get("Target", "") for each in part("xl/_rels/workbook.xml.rels", "Relationship")}
-    sheets = [(each.get("name", ""), targets[each.get("id")]) for each in part("xl/workbook.xml", "sheet")]
+    sheets = [
+        (
+            quoted(each.get("name", "")) + " (hidden)" * (each.get("state", "visible") != "visible"),
+            targets[each.get("id")],
+        )
+        for each in part("xl/workbook.xml", "sheet")
+    ]
     return [(name, rows(target[1:] if target.startswith("/") else f"xl/{target}")) for name, target in sheets]
 
 
+def shows_duration(format_id: int, code: str | None) -> bool:
+    return format_id == 46 if code is None else bool(re.search(r"\[[hms]+\]", code, re.I))
+
+
 def shows_date(format_id: int, code: str | None) -> bool:
-    """Whether a number format shows a date or a time of day. One with `[h]` shows a length of time."""
+    """Whether a number format that is no duration shows a date or a time of day."""
     if code is None:
         return 14 <= format_id <= 22 or 27 <= format_id <= 36 or format_id in (45, 47) or 50 <= format_id <= 58
     letters = re.sub(r'"[^"]*"|\[[^\]]*\]|[\\_*].', "", code)
-    return bool(re.search("[dmyhs]", letters, re.I)) and not re.search(r"\[[hms]+\]", code, re.I)
+    return bool(re.search("[dmyhs]", letters, re.I))
 
 
 def ods_sheets(archive: zipfile.ZipFile) -> list[tuple[str, Rows]]:
@@ -198,7 +210,7 @@ def ods_sheets(archive: zipfile.ZipFile) -> list[tuple[str, Rows]]:
     table: list[tuple[int, list[Any]]] = []
     for element in elements(archive.open("content.xml"), "table", "table-row"):
         if element.tag == "table":
-            sheets.append((element.get("name", ""), rows(table)))
+            sheets.append((quoted(element.get("name", "")), rows(table)))
             table = []
             continue
         cells: list[Any] = []
