@@ -9,9 +9,11 @@ import enum
 import io
 import ipaddress
 import itertools
+import os
 import re
 import sqlite3
 import threading
+import time
 import types
 import uuid
 from collections import abc
@@ -38,6 +40,12 @@ SECRET = "hunter2"
 class Status(enum.Enum):
     OPEN = "open"
     ODD = (1, 2)
+
+
+class Page(list):
+    def __init__(self):
+        super().__init__(["walnut"])
+        self.next_page = 2
 
 
 class Level(enum.IntEnum):
@@ -247,6 +255,11 @@ CASES = {
     "own mapping": Case(Lookup, "x == {'nut': 'walnut'} and list(x.keys()) == ['nut']"),
     "named tuple": Case(lambda: Pair("walnut", 2), "x.right == x[1] == 2", '"left":"walnut"'),
     "parsed URL": Case(lambda: urlparse("https://walnut.example/a"), "x.path == '/a'"),
+    "struct_time": Case(lambda: time.gmtime(0), "x.tm_year == x[0] == 1970", '"tm_year":1970'),
+    "stat": Case(lambda: os.stat_result(range(10)), "(x.st_size, x.st_mtime, len(x)) == (6, 8, 10)", '"st_mtime":8'),
+    "folder entries": Case(lambda: list(os.scandir(Path(__file__).parent)), "'/scripted.py' in str(x)", "/scripted.py"),
+    "list with attributes": Case(Page, "x == ['walnut']", warns="attributes (next_page)"),
+    "broken text": Case(lambda: "wal\udce9nut", "ord(x[3]) == 0xDCE9", "wal\\udce9nut"),
     "namespace": Case(lambda: types.SimpleNamespace(nut="walnut"), "x.nut == x['nut'] == 'walnut'"),
     "dataclass": Case(lambda: Order(1, ["a", "b", "c", "walnut"]), "x.items[3] == 'walnut' and x.status == 'open'"),
     "slots as keys": Case(lambda: {Place("walnut", 2): 1}, "[key.area for key in x] == [2]"),
@@ -267,6 +280,7 @@ CASES = {
     "IP network": Case(lambda: ipaddress.ip_network("2001:db8::/32"), "x == '2001:db8::/32'", "2001:db8::/32"),
     "pattern": Case(lambda: re.compile("walnut+"), "x == 'walnut+'"),
     "XML": Case(lambda: ElementTree.fromstring("<a>walnut</a>"), "x == '<a>walnut</a>'"),
+    "XML tree": Case(lambda: ElementTree.parse(io.StringIO("<a>walnut</a>")), "x == '<a>walnut</a>'"),
     "exception": Case(lambda: [KeyError("walnut")], "x[0].startswith('KeyError')"),
     "generator": used_up(lambda: (nut for nut in ["walnut"]), "x == ['walnut']"),
     "async generator": used_up(stream, "x == ['pecan', 'walnut']"),
@@ -288,6 +302,12 @@ CASES = {
     "numpy array": Case(lambda: np.arange(1000.0), "x.sum() == 499500", " 500.0,"),
     "numpy scalar": Case(lambda: np.int64(31), "x == 31", "31"),
     "numpy dates": Case(lambda: np.array(["2024-05-06"], "M8[ns]"), "x.dtype.kind == 'M'", "2024-05-06"),
+    "float32": Case(lambda: [np.float32(0.1)], "x[0].dtype == 'f4'", "[0.1]"),
+    "record array": Case(
+        lambda: np.array([("2024-05-06", 0.1)], [("day", "M8[ns]"), ("share", "f4")]),
+        "x.dtype.names == ('day', 'share')",
+        "(day, share).\n[('2024-05-06T00:00:00.000000000', 0.1)]",
+    ),
     "masked array": Case(lambda: np.ma.array([1, 31], mask=[1, 0]), "x.sum() == 31", "[None, 31]"),
     "DataFrame": Case(lambda: pd.DataFrame(NUTS), "x.nut[25] == 'walnut'", "25,walnut"),
     "nested DataFrame": Case(lambda: {"nuts": pd.DataFrame(NUTS)}, "len(x['nuts']) == 50", "25,walnut"),
@@ -297,6 +317,7 @@ CASES = {
     "Timestamp": Case(lambda: pd.Timestamp("2024-05-06"), "x.day_name() == 'Monday'", "2024-05-06"),
     "polars frame": Case(lambda: pl.DataFrame(NUTS), "x.filter(x['nut'] == 'walnut')['n'].item() == 25", "25,walnut"),
     "polars series": Case(lambda: pl.Series("nut", NUTS["nut"]), "x.name == 'nut' and x[25] == 'walnut'"),
+    "polars lazy frame": Case(lambda: pl.LazyFrame(NUTS), "len(x) == 0", "collect()", warns="collect()"),
     "Arrow table": Case(lambda: pa.table(NUTS), "x.column('nut')[25].as_py() == 'walnut'", "25,walnut"),
     "Arrow batch": Case(lambda: pa.record_batch(NUTS), "x.num_rows == 50", "25,walnut"),
     "Arrow array": Case(lambda: pa.array(NUTS["nut"]), "x.to_pylist()[25] == 'walnut'"),
@@ -323,7 +344,12 @@ CASES = {
     "SQLAlchemy result": used_up(lambda: session().execute(COUNTED), "x[0]._mapping['name'] == 'walnut'"),
     "SQLAlchemy scalars": used_up(lambda: session().scalars(sa.select(Nut)), "x == [{'id': 7, 'name': 'walnut'}]"),
     "ORM object": Case(committed_nut, "x == {'id': 7, 'name': 'walnut'}"),
-    "detached ORM object": Case(detached_nut, "len(x) == 0", "could not be read", warns="id, name could not be read"),
+    "detached ORM object": Case(
+        detached_nut,
+        "len(x) == 0",
+        "could not be read",
+        warns="id, name could not be read (DetachedInstanceError): read them before",
+    ),
 }
 #: These warn, or are read, only as results. As variables they are plain records.
 RESULTS = {

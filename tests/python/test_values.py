@@ -18,7 +18,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from everyday_types import CASES, RESULTS, SECRET, Line, Order, Shelf, Status, Summary
+from everyday_types import CASES, RESULTS, SECRET, Line, Order, Pair, Shelf, Status, Summary
 from PIL import Image
 from scripted import call, caller, code, coder
 
@@ -207,7 +207,12 @@ def test_the_prompt_describes_what_arrives():
     def order() -> Order:
         """Finds."""
 
+    @tool
+    def pairs() -> list[Pair]:
+        """Pairs."""
+
     assert '{"unit_price": int, "count": int, "day": date, "key": Any, "amount": int} | None]' in lines.to_code_prompt()
+    assert pairs.to_code_prompt().endswith("Returns list[namedtuple(left, right)].")
     assert order.to_code_prompt().endswith('{"id": int, "items": list[str], "status": "open" | "ODD"}.')
 
 
@@ -293,6 +298,7 @@ def throw(error):
         (lambda: throw(subprocess.CalledProcessError(3, "a")), "subprocess.CalledProcessError", "e.returncode == 3"),
         (lambda: throw(OutOfStock("nut")), "sqlite3.IntegrityError", "isinstance(e, KeyError) and 'OutOf' in str(e)"),
         (lambda: {}["a"], "KeyError", "e.args == ('a',)"),
+        (lambda: {}[5], "KeyError", "e.args == (5,)"),
     ],
 )
 def test_an_exception_is_caught_by_its_own_class_or_the_nearest(agents, fail, caught, holds):

@@ -13,7 +13,16 @@ from typing import Any
 from .. import _native
 from .._imports import guest
 from . import whole_text
-from .fields import declared_fields, fields_of, is_secret, names_of, per_class, text_of
+from .fields import (
+    attributes_of_container,
+    declared_fields,
+    fields_of,
+    is_secret,
+    names_of,
+    per_class,
+    struct_fields,
+    text_of,
+)
 
 _codec, _objects, _records, _tables = map(guest, ("values", "objects", "records", "tables"))
 
@@ -50,7 +59,7 @@ class HostEncoder(_codec.Encoder):  # type: ignore[name-defined, misc]
     def text(self, value: str) -> Any:
         form = super().text(value)
         if self._is_for_model and type(form) is dict:
-            form["text"] = value.encode("utf-8", "replace").decode()
+            form["text"] = value.encode("utf-8", "backslashreplace").decode()
         return form
 
     def typed(self, value: Any) -> Any:
@@ -62,10 +71,24 @@ class HostEncoder(_codec.Encoder):  # type: ignore[name-defined, misc]
             return self._linked(value, text)
         if (package := _tables.package_of(value)) is not None:
             return self._table(value, package)
+        if self._is_for_model and "numpy.floating" in names_of(type(value)) and value.itemsize < 8:
+            # Widened, a float32 of 0.1 would read 0.10000000149011612.
+            return self.encode(float(str(value)))
         form = super().typed(value)
         if self._is_for_model and type(form) is dict and (text := whole_text.of(value, form)) is not None:
             form["text"] = text
         return form
+
+    def standard(self, value: Any) -> Any:
+        if (fields := struct_fields(value)) is not None:
+            return self._named_tuple(value, fields)
+        if isinstance(value, list | dict) and (names := attributes_of_container(value)):
+            self._lose(value, f"which arrives without its attributes ({', '.join(names[:10])}): put them in a dict")
+        return super().standard(value)
+
+    def _named_tuple(self, value: Any, fields: dict[str, Any]) -> Any:
+        named = {"type": type(value).__name__, "names": list(fields), "ref": self.objects.remember(value)}
+        return {"$": "tuple", "v": self.each(fields.values(), 2), **named}
 
     def _table(self, table: Any, package: str) -> Any:
         if self._is_for_model:
@@ -90,16 +113,20 @@ class HostEncoder(_codec.Encoder):  # type: ignore[name-defined, misc]
         if "sqlite3.Row" in names:
             return self._linked(value, dict(zip(_objects.unique(value.keys()), value, strict=True)), traits=["row"])
         if "sqlalchemy.Row" in names:
-            named = _records.name_tuple(self, value) | {"names": _objects.unique(value._fields)}
-            return {"$": "tuple", "v": self.each(value, 2), **named}
+            return self._named_tuple(value, dict(zip(_objects.unique(value._fields), value, strict=True)))
+        if "polars.LazyFrame" in names:
+            self._lose(value, "which arrives empty because it has no rows yet: call collect() on it", tell_model=True)
+            return self._record(value, {})
         if "pyarrow.Scalar" in names:
             return self.encode(value.as_py())
         if getattr(cls, "__pydantic_root_model__", False):
             return self._linked(value, value.root)
 
-        fields, unread = ({}, []) if isinstance(value, io.IOBase) else fields_of(value)
+        fields, unread = ({}, {}) if isinstance(value, io.IOBase) else fields_of(value)
         if unread:
-            self._lose(value, f"whose {', '.join(unread)} could not be read", tell_model=True)
+            why = ": read them before its session closes" if "DetachedInstanceError" in unread.values() else ""
+            failures = ", ".join(sorted(set(unread.values())))
+            self._lose(value, f"whose {', '.join(unread)} could not be read ({failures}){why}", tell_model=True)
         if id(value) in self.open_objects or _objects.exposed(value):
             return self._record(value, fields)
         if _objects.is_too_deep(self):

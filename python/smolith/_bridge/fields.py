@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
+import os
 import re
 from collections.abc import Callable
+from types import MemberDescriptorType
 from typing import Any, TypeVar, cast
 
 from .._imports import guest
@@ -37,6 +38,8 @@ _TEXTS: dict[str, Callable[[Any], str]] = {
     "email.Message": str,
     "re.Pattern": lambda pattern: str(pattern.pattern),
     "xml.Element": _xml,
+    "xml.ElementTree": lambda tree: "" if tree.getroot() is None else _xml(tree.getroot()),
+    "posix.DirEntry": os.fsdecode,
     "builtins.BaseException": lambda error: f"{type(error).__name__}: {BaseException.__str__(error)}",
 }
 _SECRETS = {"pydantic._SecretBase", "pydantic._SecretField", "pydantic.SecretField"}
@@ -73,15 +76,16 @@ def declared_fields(cls: type) -> tuple[str, ...] | None:
     return None if declared is None else tuple(declared)
 
 
-def fields_of(value: Any) -> tuple[dict[str, Any], list[str]]:
-    """The public fields, and the names of those that could not be read."""
-    cls, unread = type(value), []
+def fields_of(value: Any) -> tuple[dict[str, Any], dict[str, str]]:
+    """The public fields and, for each that could not be read, the class of the error. Its text might show a secret."""
+    cls, unread = type(value), {}
 
     def read(name: str) -> Any:
-        with contextlib.suppress(Exception):
+        try:
             return {name: getattr(value, name)}
-        unread.append(name)
-        return {}
+        except Exception as error:
+            unread[name] = type(error).__name__
+            return {}
 
     stored, declared = _objects.stored_fields(value), declared_fields(cls)
     if declared is None:
@@ -99,3 +103,19 @@ def fields_of(value: Any) -> tuple[dict[str, Any], list[str]]:
     for name in getattr(getattr(cls, "__pydantic_decorators__", None), "computed_fields", ()):
         fields |= read(name)
     return _objects.public(fields), unread
+
+
+def struct_fields(value: Any) -> dict[str, Any] | None:
+    """The items of a named tuple that is written in C, such as `os.stat` and `time.gmtime` return."""
+    cls = type(value)
+    if not isinstance(value, tuple) or not hasattr(cls, "n_sequence_fields"):
+        return None
+    # Its items come first. Those that have no name of their own, as `stat`'s whole seconds, take the next ones.
+    names = [name for name, member in vars(cls).items() if isinstance(member, MemberDescriptorType)]
+    return dict(zip(names, value, strict=False)) if len(names) >= len(value) else None
+
+
+def attributes_of_container(value: Any) -> list[str]:
+    """What a subclass of list or dict holds beside its items, such as the cursor of the next page."""
+    fields = _objects.public(getattr(value, "__dict__", {}))
+    return [name for name in fields if not (isinstance(value, dict) and name in value)]

@@ -48,8 +48,22 @@ def of_table(table: Any) -> str:
 
 def _of_array(array: Any) -> str:
     shown = array if array.size <= _CELLS else array.ravel()[:_CELLS]
-    items = (shown.astype(str) if array.dtype.kind in "mM" else shown).tolist()
-    return (f"Shape {array.shape}. " + _heading(array, array.size, _CELLS, "items")) * (array.size > 100) + str(items)
+    heading = (f"Shape {array.shape}. " + _heading(array, array.size, _CELLS, "items")) * (array.size > 100)
+    fields = f"Each item is ({', '.join(array.dtype.names)}).\n" if array.dtype.names else ""
+    return f"{heading}{fields}{_readable(shown).tolist()}"
+
+
+def _readable(array: Any) -> Any:
+    """As Python's values, dates would be counts of nanoseconds, and short floats would gain digits."""
+    if array.dtype.names:
+        columns = {name: _readable(array[name]) for name in array.dtype.names}
+        records = array.astype([(name, each.dtype, array.dtype[name].shape) for name, each in columns.items()])
+        for name, column in columns.items():
+            records[name] = column
+        return records
+    if array.dtype.kind == "f" and array.dtype.itemsize < 8:
+        return array.astype(str).astype(float)
+    return array.astype(str) if array.dtype.kind in "mM" else array
 
 
 def _heading(value: Any, count: int, shown: int, what: str) -> str:

@@ -41,6 +41,8 @@ def result_schema(hint: Any, within: tuple[Any, ...] = ()) -> dict[str, Any]:
             "type": "object",
             "properties": {name: result_schema(own, (*within, hint)) for name, own in public.items()},
         }
+    if issubclass(origin, tuple) and hasattr(origin, "_fields"):
+        return {**schema_of(hint), "x-python-type": f"namedtuple({', '.join(origin._fields)})"}
     is_standard = origin.__module__ in ("builtins", "collections", "collections.abc")
     if args and is_standard and issubclass(origin, _SEQUENCES) and not issubclass(origin, collections.abc.Mapping):
         if origin is not tuple or args[-1] is Ellipsis:

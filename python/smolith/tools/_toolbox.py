@@ -157,13 +157,15 @@ def failure_of(error: Exception) -> Failure:
     # A KeyError's text quotes the key, and the code's own KeyError would quote that again.
     text = str(error.args[0]) if type(error) is KeyError and len(error.args) == 1 else str(error)
     message = text if kind is type(error) else f"{type(error).__name__}: {text}"
-    attributes = {}
+    attributes: dict[str, object] = {}
     for name in _ATTRIBUTES:
         with contextlib.suppress(Exception):
             attribute = getattr(error, name)
             # An HTTPError's `filename` is its whole address.
             if isinstance(attribute, str | int) and (not name.startswith("filename") or repr(attribute) in text):
                 attributes[name] = attribute
+    if type(error) is KeyError and [type(key) for key in error.args] == [int]:
+        attributes["args"] = error.args
     if kind is type(error) and not attributes:
         return kind.__name__, message, None
     import json

@@ -24,7 +24,7 @@ def exception_of(reply: dict[str, Any]) -> Exception:
     if isinstance(kind, type) and issubclass(kind, Exception):
         for base in kind.__mro__:
             try:
-                return base(message)  # type: ignore[no-any-return]
+                return base(message) if message else base()  # type: ignore[no-any-return]
             except TypeError:
                 continue  # Such as UnicodeDecodeError, which takes five arguments.
     return ToolError(f"{name}: {message}" if name else message)
@@ -34,6 +34,8 @@ def _of_own_class(described: str, message: str) -> Exception | None:
     import json
 
     classes, text, attributes = json.loads(described)
+    if "args" in attributes:
+        return KeyError(*attributes["args"])
     found = [_find(module, name) for module, name in classes]
     known = [kind for kind in found if kind is not None]
     while known:

@@ -175,8 +175,14 @@ class Record(Linked, dict):  # type: ignore[type-arg]
         include: Collection[str] | None = None,
         exclude: Collection[str] | None = None,
         exclude_none: bool = False,
+        **others: Any,
     ) -> Any:
         """Plain dicts and lists, as pydantic's method of this name gives."""
+        if asked := [name for name, is_on in others.items() if is_on]:
+            raise TypeError(
+                f"this {self._type} is a copy, which cannot do `{asked[0]}`: "
+                "use only mode, include, exclude and exclude_none"
+            )
         if isinstance(include, dict) or isinstance(exclude, dict):
             raise TypeError("`include` and `exclude` take a set of this record's own fields")
         chosen = [name for name in self if (include is None or name in include) and name not in (exclude or ())]
