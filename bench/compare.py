@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import psutil
+from state import STATES
 from usage import tree_mib
 
 HERE = Path(__file__).resolve().parent
@@ -30,13 +31,13 @@ class Bench:
     def url(self, name: str, steps: int, latency_ms: int = 0) -> str:
         return f"{self.base}/{name.partition(':')[2] or 'native'}/{steps}/{latency_ms}/v1"
 
-    def probe(self, *arguments: object) -> dict[str, float]:
-        command = [sys.executable, str(HERE / "probes.py"), *map(str, arguments)]
+    def probe(self, *arguments: object, program: str = "probes.py") -> dict[str, float]:
+        command = [sys.executable, str(HERE / program), *map(str, arguments)]
         return dict(json.loads(subprocess.check_output(command).splitlines()[-1]))
 
-    def in_turn(self, probes: dict[str, tuple[object, ...]]) -> Rows:
+    def in_turn(self, probes: dict[str, tuple[object, ...]], program: str = "probes.py") -> Rows:
         """Each row's medians, and the extremes of its first figure."""
-        rounds = [{row: self.probe(*arguments) for row, arguments in probes.items()} for _ in range(ROUNDS)]
+        rounds = [{row: self.probe(*probes[row], program=program) for row in probes} for _ in range(ROUNDS)]
         for row in probes:
             series = {unit: [each[row][unit] for each in rounds] for unit in rounds[0][row]}
             first = next(iter(series.values()))
@@ -85,6 +86,22 @@ class Bench:
             steps = ("steps", name, self.url(name, 200), 200)
             journaled = (*steps, f"{self.scratch}/runs.db")
             yield from self.in_turn({name: steps, "  journal": journaled, "  and a safe tool": (*journaled, "safe")})
+
+    def state(self) -> Rows:
+        """With a journal, `n = 1` beside untouched variables"""
+        return self.in_turn({name: ("beside", name, "plain") for name in STATES}, "state.py")
+
+    def whole_state(self) -> Rows:
+        """The same with a step that calls a library, and so may have changed any variable"""
+        return self.in_turn({name: ("beside", name, "library") for name in STATES}, "state.py")
+
+    def turns(self) -> Rows:
+        """A turn of a journaled conversation, with max_context_tokens"""
+        return self.in_turn({f"turn {number}": ("turn", number) for number in (10, 300)}, "state.py")
+
+    def attached(self) -> Rows:
+        """A file given to three turns of two runs"""
+        return ((f"{size} MB", self.probe("attached", size, program="state.py")) for size in (10, 100))
 
     def many(self) -> Rows:
         """500 agents at once: 5 steps, 200 ms of model latency"""
@@ -137,7 +154,10 @@ def report(measure: Callable[[], Rows]) -> None:
         print(f"  {name:<24}{leading / first:>7.1f}x  {shown}", flush=True)
 
 
-MEASURES = "start steps long_run journal many very_many compute sandboxes tool_call frame prompt".split()
+MEASURES = [
+    *"start steps long_run journal state whole_state turns attached".split(),
+    *"many very_many compute sandboxes tool_call frame prompt".split(),
+]
 
 
 def main() -> None:

@@ -6,8 +6,6 @@
 
 use std::time::Duration;
 
-use bytes::Bytes;
-
 use crate::policy::MB;
 
 /// No command outlasts a step's time by more than this. A guest that has run no code is given all of it.
@@ -19,8 +17,8 @@ pub(crate) fn to_save(size: u64) -> Duration {
 }
 
 /// Values may need packages such as pandas, which take their time to import.
-pub(crate) fn to_load(buffers: &[Bytes]) -> Duration {
-    Duration::from_secs(20) + to_carry(buffers.iter().map(|buffer| buffer.len() as u64).sum())
+pub(crate) fn to_load(size: u64) -> Duration {
+    Duration::from_secs(20) + to_carry(size)
 }
 
 /// The guest may be behind a slow connection.

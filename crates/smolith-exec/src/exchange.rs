@@ -26,6 +26,8 @@ const TICK: Duration = Duration::from_millis(50);
 /// The calls of a step that was cut short get this long to end, so that their results are recorded.
 const LAST_CALLS: Duration = Duration::from_secs(1);
 const MAX_WARNINGS: usize = 20;
+/// The memory that an empty part of a checkpoint takes.
+const PART_OVERHEAD: u64 = 128;
 /// The tool through which code calls the exposed methods of host objects.
 const METHOD_TOOL: &str = "_call_method";
 
@@ -66,6 +68,8 @@ pub(crate) struct End {
     pub cut_calls: Vec<String>,
     /// If the host paused the run. There is no report then, but the guest lives.
     pub waiting: Option<Waiting>,
+    /// The parts of a checkpoint that came ahead of its report.
+    pub parts: Vec<(String, Bytes)>,
 }
 
 pub(crate) struct Exchange<'a> {
@@ -88,6 +92,9 @@ pub(crate) struct Exchange<'a> {
     stopping: Option<(Stop, Instant)>,
     /// Why the host pauses the run, and the calls that it has left unanswered.
     pausing: Option<(Error, Vec<Call>)>,
+    /// For a checkpoint: its parts so far.
+    parts: Option<Vec<(String, Bytes)>>,
+    parts_size: u64,
 }
 
 impl<'a> Exchange<'a> {
@@ -108,7 +115,13 @@ impl<'a> Exchange<'a> {
             counted_until: Instant::now(),
             stopping: None,
             pausing: None,
+            parts: None,
+            parts_size: 0,
         }
+    }
+
+    pub fn expect_parts(&mut self) {
+        self.parts = Some(Vec::new());
     }
 
     /// Takes up a step where an earlier exchange left it.
@@ -170,6 +183,7 @@ impl<'a> Exchange<'a> {
             printed: self.printed,
             cut_calls: self.unanswered.into_values().collect(),
             waiting: None,
+            parts: self.parts.unwrap_or_default(),
         }
     }
 
@@ -217,7 +231,8 @@ impl<'a> Exchange<'a> {
         self.count_time(self.calls.is_empty());
         let overtime = match self.step {
             Some(_) => self.overtime,
-            None => allowance::MOST.min(self.overtime + allowance::to_carry(self.link.arriving())),
+            None => allowance::MOST
+                .min(self.overtime + allowance::to_carry(self.parts_size + self.link.arriving())),
         };
         if let Some(limit) = self.link.process.passed_limit() {
             self.stop(limit);
@@ -242,6 +257,7 @@ impl<'a> Exchange<'a> {
         match (protocol::parse(&frame).map_err(Stop::Breach)?, self.step) {
             (Message::Done(report), _) => return Ok(Some((*report, frame.buffers))),
             (Message::Hello(_), _) => return Err(Stop::Breach("a message out of turn")),
+            (Message::Parts(names), _) => self.on_parts(names, frame.buffers, size)?,
             (Message::Touch(change), _) => match self.link.process.touch(&change) {
                 true => self.reply(change.id, Ok(Value::default())),
                 false => self.reply(change.id, Err(ToolError::new("denied"))),
@@ -269,6 +285,19 @@ impl<'a> Exchange<'a> {
             }
         }
         Ok(None)
+    }
+
+    fn on_parts(&mut self, names: Vec<String>, buffers: Vec<Bytes>, size: u64) -> Result<(), Stop> {
+        let Policy { memory_mb, disk_mb, message_mb, .. } = self.policy;
+        self.parts_size += size + PART_OVERHEAD * names.len() as u64;
+        if self.parts_size > (memory_mb + disk_mb + message_mb) * MB {
+            return Err(Stop::Breach("more state than it can hold"));
+        }
+        // A checkpoint that was cancelled may still be sending.
+        if let Some(parts) = &mut self.parts {
+            parts.extend(names.into_iter().zip(buffers));
+        }
+        Ok(())
     }
 
     fn on_print(&mut self, step: Step<'_>, bytes: &[u8]) {

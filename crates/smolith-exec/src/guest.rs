@@ -24,8 +24,9 @@ macro_rules! modules {
 const SHARED: &[(&str, &str)] =
     modules!("arrays" "frames" "objects" "records" "scalars" "steps" "tables" "values");
 const GUEST_ONLY: &[(&str, &str)] = modules!(
-    "chance" "channel" "charts" "confine" "denials" "exceptions" "forkserver" "hooks" "interrupts" "linux" "output" "pickling"
-    "relay" "state" "tools" "worker" "workspace"
+    "chance" "channel" "charts" "confine" "denials" "exceptions" "forkserver" "groups" "hooks" "instances" "interrupts"
+    "linux" "output" "own_modules" "parts" "pickling" "reach" "relay" "relocation" "salvage" "saved_files"
+    "saved_variables" "settings" "state" "tools" "worker" "workspace"
 );
 
 static ALL_SOURCES: LazyLock<String> = LazyLock::new(|| python_dict(SHARED.iter().chain(GUEST_ONLY)));

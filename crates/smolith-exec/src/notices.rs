@@ -87,13 +87,32 @@ pub(crate) fn nothing_saved(why: &str) -> String {
     )
 }
 
-pub(crate) fn too_slow_to_save(variables: &[String]) -> String {
-    format!(
-        "Saving these variables ran the code past its time limit, so a run that is resumed from this step lacks \
-         them: {}. To raise the limit, pass executor_kwargs={{\"timeout_seconds\": ...}}.",
-        last_line(&variables.join(", "))
-    )
+/// One warning for each reason why a checkpoint lacks some variables or files.
+pub(crate) fn not_saved(unsaved: &[(String, String)]) -> impl Iterator<Item = String> {
+    let reasons = [
+        ("kind", "Open connections, generators and the like cannot be saved", ""),
+        ("size", "Some of the code's data is too large or too deeply nested to save", "message_mb"),
+        ("time", "Saving some variables ran the code past its time limit", "timeout_seconds"),
+    ];
+    reasons.into_iter().filter_map(|(reason, cause, option)| {
+        let names: Vec<&str> =
+            unsaved.iter().filter(|(_, why)| why == reason).map(|(name, _)| name.as_str()).collect();
+        let remedy = match option {
+            "" => "The live sandbox keeps them.".to_owned(),
+            _ => format!("To raise the limit, pass executor_kwargs={{\"{option}\": ...}}."),
+        };
+        let (shown, rest) = names.split_at(names.len().min(MAX_NAMES));
+        let more = if rest.is_empty() { String::new() } else { format!(" and {} more", rest.len()) };
+        let shown = last_line(&shown.join(", ").replace(['\n', '\r'], " "));
+        (!names.is_empty()).then(|| {
+            format!(
+                "{cause}, so a run that is resumed or forked from this step lacks: {shown}{more}. {remedy}"
+            )
+        })
+    })
 }
+
+const MAX_NAMES: usize = 20;
 
 /// Whoever allows one of these will be stopped again at once, unless the first warning names both arguments.
 const NETWORK_PACKAGES: &[&str] = &["requests", "httpx", "aiohttp", "urllib3", "yfinance"];

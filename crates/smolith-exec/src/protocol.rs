@@ -3,8 +3,6 @@
 //! The host sends `[kind, body]`: the commands `start`, `prepare`, `run`, `checkpoint` and `restore`, each of
 //! which ends with a [`Report`], and a `reply` to each request that has an `id`. The guest sends `{kind: body}`.
 
-use std::path::PathBuf;
-
 use bytes::{BufMut, Bytes};
 use serde::Deserialize;
 use smolith_core::{Json, Value};
@@ -34,6 +32,8 @@ pub(crate) enum Message {
         is_concurrent: bool,
     },
     Touch(Touch),
+    /// The names of the frame's buffers, which are some of a checkpoint's parts. Its report has the last of them.
+    Parts(Vec<String>),
     Done(Box<Report>),
 }
 
@@ -52,7 +52,8 @@ pub(crate) struct Hello {
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) struct Touch {
     pub id: u64,
-    pub path: PathBuf,
+    /// Bytes, since a name need not be UTF-8.
+    pub path: Vec<u8>,
     pub mode: Option<u32>,
     /// Access and change, in nanoseconds. With no mode either, both are now.
     pub times: Option<[i64; 2]>,
@@ -70,7 +71,11 @@ pub(crate) struct Report {
     pub files: Vec<String>,
     pub parts: Vec<String>,
     pub removed: Vec<String>,
-    /// The variables and files that were not restored, or the variables that were too slow to save.
+    /// The files that a checkpoint found just as the host gave them, and did not send back.
+    pub given: Vec<String>,
+    /// What a checkpoint lacks that the one before did not, and whether for its "kind", "size" or "time".
+    pub unsaved: Vec<(String, String)>,
+    /// What was not restored.
     pub lost: Vec<String>,
     /// The bytes that it holds in memory and files. A lie gains it no more time than taking that many would.
     pub size: u64,

@@ -131,7 +131,9 @@ impl GuestSession {
         let overtime = match kind {
             "run" => Duration::ZERO,
             "checkpoint" => allowance::to_save(self.size),
-            _ => allowance::to_load(&buffers),
+            _ => allowance::to_load(
+                self.saving.sent + buffers.iter().map(|data| data.len() as u64).sum::<u64>(),
+            ),
         };
         let (link, waiting) = match std::mem::replace(&mut self.guest, Guest::Absent) {
             Guest::Idle(link) => (link, None),
@@ -146,6 +148,9 @@ impl GuestSession {
         }
         let step = host.map(|host| Step { host, tools: &self.given.tools });
         let mut exchange = Exchange::new(link, &self.policy, step, overtime);
+        if kind == "checkpoint" {
+            exchange.expect_parts();
+        }
         waiting.into_iter().for_each(|waiting| exchange.go_on(waiting));
         let mut end = exchange.finish().await;
         let link = busy.link.take();

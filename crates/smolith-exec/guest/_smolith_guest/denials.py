@@ -117,7 +117,7 @@ class Denials:
         if target is None or sys.platform != "linux":
             return real(path, *args, **kwargs)  # type: ignore[no-any-return]
         os.stat(target)
-        change: dict[str, Any] = {"path": os.fsdecode(target)}
+        change: dict[str, Any] = {"path": list(os.fsencode(target))}
         if real.__name__ != "utime":
             change["mode"] = (args[0] if args else kwargs["mode"]) & 0o777
         elif times := (args[0] if args else kwargs.get("times")):
@@ -125,7 +125,7 @@ class Denials:
         elif "ns" in kwargs:
             change["times"] = list(kwargs["ns"])
         if "value" not in self._channel.request("touch", change)[1]:
-            raise self._refusal("write", True, change["path"])
+            raise self._refusal("write", True, os.fsdecode(target))
 
     def _explain_sockets(self, socket: Any) -> None:
         make = socket.socket.__init__

@@ -123,7 +123,7 @@ class Server:
                 self.dying.add(pid)
         elif kind == _REMOVE:
             self.bury(0)
-            remove_tree(f"{self._prefix}{number}")
+            remove_tree(f"{self._prefix}{number:08}")
         for descriptor in passed:
             os.close(descriptor)
         if kind == _SPAWN and self._spawned >= _MANY:

@@ -6,10 +6,14 @@ These pickles are read by a guest only, never by the host.
 from __future__ import annotations
 
 import _pickle
+import gc
 import io
 import marshal
 import os
 import sys
+
+from . import instances, own_modules
+from .parts import TooLarge
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,33 +38,43 @@ class Pickler(_pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         kind = type(value)
         if kind is _Function:
-            if tools().get(name := value.__name__) is value:
-                return _tool, (name,)
-            return NotImplemented if _is_importable(value) else _reduce_function(value)
-        if isinstance(value, type):
-            return NotImplemented if _is_importable(value) else _reduce_class(value)
-        if isinstance(value, _Module):
-            return _module, (value.__name__,)
+            if is_tool(value):
+                return _tool, (value.__name__,)
+            return NotImplemented if is_importable(value) else _reduce_function(value)
+        if issubclass(kind, type):
+            return NotImplemented if is_importable(value) else _reduce_class(value)
+        if issubclass(kind, _Module):
+            return _reduce_module(value)
         if (reduce := _REDUCERS.get(kind)) is not None:
             return reduce(value)
-        if isinstance(value, io.IOBase) and value.closed:
-            return _closed_file, ()
         if (reduce := _LIBRARY_REDUCERS.get((kind.__module__, kind.__name__))) is not None:
             return reduce(value)
-        return NotImplemented
+        return instances.reduce(value)
 
 
-def _is_importable(value: Any) -> bool:
+def is_tool(function: Any) -> bool:
+    return bool(function.__globals__.get("__name__") == f"{__package__}.tools")
+
+
+def is_importable(value: Any) -> bool:
     if value.__module__ == "builtins" and isinstance(value, type):
         return True
-    found: Any = sys.modules.get(value.__module__) if value.__module__ != "__main__" else None
+    is_own = value.__module__ == "__main__" or value.__module__ in own_modules.files
+    found: Any = None if is_own else sys.modules.get(value.__module__)
     for name in value.__qualname__.split("."):
         found = getattr(found, name, None)
     return found is value or (isinstance(value, type) and not value.__flags__ & 1 << 9)
 
 
 def _tool(name: str) -> Any:
-    return tools().get(name)
+    return tools()[name]
+
+
+def _reduce_module(module: Any) -> tuple[Any, ...]:
+    name = module.__name__
+    if name != "__main__" and (name not in sys.modules or (vars(module).get("__spec__") is None and "." not in name)):
+        raise TypeError("no import would give this module")
+    return _module, (name,)
 
 
 def _module(name: str) -> Any:
@@ -73,6 +87,7 @@ def _attribute(module: str, name: str) -> Any:
 
 
 def _closed_file() -> Any:
+    """Format 1 names this."""
     with open(os.devnull) as file:
         return file
 
@@ -217,7 +232,7 @@ def _new_lock(name: str) -> Any:
 
 _REDUCERS: dict[type, Callable[[Any], Any]] = {
     _Code: lambda code: (_code, (sys.hexversion >> 16, marshal.dumps(code))),
-    _MappingProxy: lambda proxy: (_mapping_proxy, (dict(proxy),)),
+    _MappingProxy: lambda proxy: (_mapping_proxy, (gc.get_referents(proxy)[0],)),
     property: lambda field: (property, (field.fget, field.fset, field.fdel, field.__doc__)),
     classmethod: lambda method: (classmethod, (method.__func__,)),
     staticmethod: lambda method: (staticmethod, (method.__func__,)),
@@ -226,7 +241,7 @@ _SENTINELS = ("_FIELD_BASE", "_MISSING_TYPE", "_HAS_DEFAULT_FACTORY_CLASS", "_KW
 _LIBRARY_REDUCERS: dict[tuple[str, str], Callable[[Any], Any]] = {
     **{("dataclasses", name): _reduce_sentinel for name in _SENTINELS},
     ("functools", "_lru_cache_wrapper"): lambda cached: (
-        NotImplemented if _is_importable(cached) else (_cached, (cached.__wrapped__, cached.cache_parameters()))
+        NotImplemented if is_importable(cached) else (_cached, (cached.__wrapped__, cached.cache_parameters()))
     ),
     ("functools", "cached_property"): lambda field: (_cached_property, (field.func, field.attrname)),
     ("typing", "TypeVar"): lambda variable: (_type_variable, (variable.__name__,)),
@@ -239,29 +254,43 @@ _LIBRARY_REDUCERS: dict[tuple[str, str], Callable[[Any], Any]] = {
 class Dump:
     """Pickles values one after another. They stay apart, yet what they share is still shared when read back."""
 
-    def __init__(self) -> None:
+    def __init__(self, limit: int) -> None:
         _Shell.known = {}
-        self._stream = io.BytesIO()
-        self._buffers: list[Any] = []
-        self._pickler = Pickler(self._stream, 5, buffer_callback=self._keep_aside)
-
-    def _keep_aside(self, buffer: Any) -> bool:
-        is_small = memoryview(buffer).nbytes < 1 << 16
-        if not is_small:
-            self._buffers.append(buffer.raw())
-        return is_small
+        self._output = _Output(limit)
+        self._pickler = Pickler(self._output, 5, buffer_callback=self._output.keep_aside)
 
     def add(self, value: object) -> list[Any]:
         """The pickle, then its large buffers, which are not copied. After an error this dump is spoilt."""
         self._pickler.dump(value)
+        return self._output.take()
+
+
+class _Output:
+    """Gives up as soon as a pickle or one of its buffers passes the limit."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._stream = limit, io.BytesIO()
+        self._buffers: list[Any] = []
+
+    def write(self, data: Any) -> None:
+        if self._stream.tell() + memoryview(data).nbytes > self._limit:
+            raise TooLarge
+        self._stream.write(data)
+
+    def keep_aside(self, buffer: Any) -> bool:
+        if (size := memoryview(buffer).nbytes) > self._limit:
+            raise TooLarge
+        if size >= 1 << 16:
+            self._buffers.append(buffer.raw())
+        return size < 1 << 16
+
+    def take(self) -> list[Any]:
         pieces = [self._stream.getvalue(), *self._buffers]
-        self._stream.seek(0)
-        self._stream.truncate()
-        self._buffers.clear()
+        self._stream, self._buffers = io.BytesIO(), []
         return pieces
 
 
-def reader(values: list[list[Any]]) -> Callable[[], Any]:
-    """Each call of the result reads the next of the values that one `Dump` wrote."""
-    stream = io.BytesIO(b"".join(pieces[0] for pieces in values))
-    return _pickle.Unpickler(stream, buffers=[buffer for pieces in values for buffer in pieces[1:]]).load
+def dumps(value: object) -> bytes:
+    _Shell.known = {}
+    Pickler(stream := io.BytesIO(), 5).dump(value)
+    return stream.getvalue()

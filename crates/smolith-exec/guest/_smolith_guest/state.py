@@ -1,23 +1,16 @@
-"""Saves the interpreter's state as named parts, and brings it back in another process.
-
-| Part | Holds |
-|---|---|
-| `index` | The format, the variables in order, the files and folders, and what could not be saved |
-| `chance` | The random generators |
-| `source/<step n>` | A step's code, for tracebacks |
-| `variable/NAME/N` | A variable's pickle (0) and its large buffers |
-| `file/PATH` | A file of the workspace |
-"""
+"""Saves the interpreter's state as named parts, and brings it back in another process. `docs/state.md` lists them."""
 
 from __future__ import annotations
 
 import _pickle
 import os
 import sys
-from binascii import crc32
 
-from . import interrupts, pickling, workspace
-from .records import Linked
+from . import interrupts, own_modules, pickling, settings, workspace
+from .parts import Parts, digest
+from .relocation import Relocation
+from .saved_files import SavedFiles
+from .saved_variables import SavedVariables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -25,167 +18,113 @@ if TYPE_CHECKING:
 
     from .worker import Worker
 
-_FORMAT = 1
-# The host signals 20 times a second, so these allow two seconds, and one more for each megabyte.
-_PATIENCE = 40
-_BYTES_PER_SIGNAL = 50_000
+_FORMAT = 2
 
 
 class State:
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, budget: int) -> None:
         self._worker = worker
-        self._files = workspace.Changes(worker.root)
-        self._digests: dict[str, object] = {}
+        self._parts = Parts(worker.channel, budget)
+        self._files = SavedFiles(worker.top, self._parts)
+        self._variables = SavedVariables(worker, self._parts)
+        self._process = settings.Process(worker.first_environment, worker.first_path)
+        self._libraries: dict[str, bytes | None] = {}
         # Steps are only ever added, so they need no digests.
         self._sources_saved = 0
-        self._unpicklable: set[str] = set()
-        # The variables that the last checkpoint gave up for taking too long.
-        self.overdue: set[str] = set()
+        # What was not saved the last time, of which the user has been told.
+        self._unsaved: dict[str, str] = {}
+        self._index: dict[str, Any] | None = None
+        self._received: dict[str, Any] = {}
         pickling.tools = lambda: worker.tools.functions
 
-    def checkpoint(self, whole: bool) -> tuple[dict[str, Any], list[str]]:
-        """The parts that changed, or the `whole` state, and the names of the parts that are gone."""
+    def checkpoint(self, whole: bool) -> tuple[dict[str, Any], list[Any]]:
+        """Sends the parts that changed, or the `whole` state. Returns the report, with the last of those parts."""
+        worker, parts = self._worker, self._parts
+        parts.begin()
         if whole:
-            self._digests, self._sources_saved = {}, 0
-        worker = self._worker
-        changed: dict[str, Any] = {}
-        digests: dict[str, object] = {}
-        room = worker.channel.limit - (1 << 20)
-
-        def offer(parts: dict[str, Any]) -> bool:
-            nonlocal room
-            sums = {name: (len(data), crc32(data)) for name, data in parts.items()}
-            news = {name: data for name, data in parts.items() if self._digests.get(name) != sums[name]}
-            if (size := sum(map(len, news.values()))) > room:
-                return False
-            room -= size
-            changed.update(news)
-            digests.update(sums)
-            return True
-
-        variables = worker.variables()
-        saved: dict[str, int] = {}
-        for name, pieces in self._pickle(variables).items():
-            if not offer({f"variable/{name}/{at}": piece for at, piece in enumerate(pieces)}):
-                break  # Later pickles may refer to this one.
-            saved[name] = len(pieces)
-
-        files = workspace.listing(worker.root)
-        news = set(self._files.since_last(files))
-        for name, status in files.items():
-            part = f"file/{name}"
-            if name not in news and part in self._digests:
-                digests[part] = self._digests[part]
-            elif not workspace.is_folder(status) and status.st_size <= room and name.isprintable():
-                try:
-                    offer({part: workspace.read(worker.root, name)})
-                except (OSError, MemoryError):
-                    self._files.forget(name)
-
-        index = {
+            parts.stored, self._sources_saved = {}, 0
+            self._variables.forget()
+        mapped_a_file = self._variables.maps_file
+        variables, may_have_set = self._variables.save()
+        files, given, unsaved = self._files.save(worker.given, mapped_a_file or self._variables.maps_file)
+        if may_have_set or "decimal" in sys.modules:
+            self._libraries = settings.save_libraries()
+        index = variables | {
             "format": _FORMAT,
-            "variables": saved,
-            "lost": [name for name in variables if name not in saved],
-            "modules": sorted(worker.imported),
-            "files": {name: workspace.is_folder(status) for name, status in files.items()},
-            "folder": worker.current_folder(),
+            "root": worker.top,
+            "earlier roots": worker.earlier_roots,
+            "modules": sorted(worker.imported & sys.modules.keys()),
+            "process": self._process.save(),
         }
-        unsaved = zip(range(len(worker.sources) - self._sources_saved), reversed(worker.sources), strict=False)
-        sources = {f"source/{name}": worker.sources[name].encode() for _, name in unsaved}
-        if (size := sum(map(len, sources.values()))) <= room:
-            changed.update(sources)
-            room, self._sources_saved = room - size, len(worker.sources)
-        room += 1 << 20
-        offer({"index": _pickle.dumps(index, 5), "chance": _pickle.dumps(worker.chance.state(), 5)})
-        removed = [name for name in self._digests if name not in digests]
-        self._digests = digests
-        return changed, removed
-
-    def _pickle(self, variables: dict[str, Any]) -> dict[str, list[Any]]:
-        # Whatever pickles as "this name in __main__" could not be read back: better that it fails now.
-        main, sys.modules["__main__"] = sys.modules["__main__"], type(sys)("__main__")
-        try:
-            suspects = self._unpicklable & variables.keys()
-            self._unpicklable, self.overdue = set(), set()
-            for name in suspects:
-                self._add(pickling.Dump(), name, variables[name])
-            while True:
-                dump, pickles = pickling.Dump(), {}
-                for name, value in variables.items():
-                    if name not in self._unpicklable:
-                        if (pieces := self._add(dump, name, value)) is None:
-                            break
-                        pickles[name] = pieces
-                else:
-                    return pickles
-        finally:
-            sys.modules["__main__"] = main
-
-    def _add(self, dump: pickling.Dump, name: str, value: object) -> list[Any] | None:
-        before = interrupts.overdue_count
-        try:
-            return dump.add(value)
-        except (Exception, interrupts.Overdue):
-            self._unpicklable.add(name)
-            if interrupts.overdue_count > before:
-                self.overdue.add(name)
-            return None
-
-    def restore(self, parts: dict[str, Any]) -> list[str]:
-        """Returns the names of the variables and files that did not come back."""
-        if "index" not in parts:
-            return []
-        index = _pickle.loads(parts["index"]) if parts["index"] else {}
-        if index.get("format") != _FORMAT:
-            return ["all variables and files"]
-        worker = self._worker
-        for name in [name for name in parts if name.startswith("source/")]:
-            worker.sources[name.removeprefix("source/")] = parts.pop(name).decode()
+        tables = {"index": index, "files": files, "settings": self._libraries, "chance": worker.chance.state()}
+        parts.offer({name: _pickle.dumps(table, 5) for name, table in tables.items()}, is_needed=True)
+        new_steps = zip(range(len(worker.sources) - self._sources_saved), reversed(worker.sources), strict=False)
+        sources = {f"source/{name}": worker.sources[name].encode() for _, name in new_steps}
+        parts.offer(sources, is_needed=True)
+        rest, removed = parts.finish()
+        for name in sources:
+            del parts.stored[name]
         self._sources_saved = len(worker.sources)
-        self._digests = {name: (len(data), crc32(data)) for name, data in parts.items()}
+
+        unsaved |= self._variables.unsaved | {name: "kind" for name, it in self._libraries.items() if it is None}
+        told, self._unsaved = self._unsaved, unsaved
+        news = {name: why for name, why in unsaved.items() if told.get(name) != why}
+        return {"parts": list(rest), "removed": removed, "given": given, "unsaved": news}, list(rest.values())
+
+    def receive(self, parts: dict[str, Any]) -> None:
+        """The first batch has the tables. Files go straight to the disk, so that they need no room in memory."""
+        worker = self._worker
+        if self._index is None:
+            self._parts.stored = {}
+            self._index, files = _read_tables(parts, worker.top)
+            self._relocation = Relocation(self._index.get("root", worker.top), worker.top)
+            if self._index:
+                self._files.begin_restoring(files, self._relocation)
+        for name, data in parts.items():
+            if name.startswith("source/"):
+                worker.sources[name.removeprefix("source/")] = data.decode()
+            elif not self._files.receive(name, data):
+                self._parts.stored[name] = digest(data)
+                # A checkpoint that failed may have left files behind that no table names.
+                if name.startswith("variable/") or "/" not in name:
+                    self._received[name] = data
+
+    def restore(self) -> list[str]:
+        """Returns the names of what did not come back."""
+        worker, relocation = self._worker, self._relocation
+        index, parts, self._index, self._received = self._index, self._received, None, {}
+        if not index:
+            return ["all variables and files"] if "index" in parts else []
+        self._sources_saved = len(worker.sources)
         worker.namespace["__sources__"] = worker.sources
-        lost_files = self._restore_files(index["files"], parts)
+        worker.earlier_roots = [root for root in (*index["earlier roots"], index["root"]) if root != worker.top][-100:]
+        lost = self._files.finish_restoring()
+        worker.returned.since_last(workspace.listing(worker.root))
+        lost += self._process.restore(self._process.save() | index["process"], relocation)
+        own_modules.make_empty({name: relocation.text(file) for name, file in index["own modules"].items()})
         for name in index["modules"]:
             try:
                 __import__(name)
                 worker.imported.add(name)
             except (Exception, interrupts.Overdue):
                 continue  # A variable that needs it is reported below.
-        lost = self._restore_variables(index["variables"], parts)
+        self._variables.forget()
+        lost = self._variables.restore(index, parts, relocation) + lost
+        lost += settings.restore_libraries(_pickle.loads(parts["settings"]) if index["format"] > 1 else {})
         worker.chance.restore(_pickle.loads(parts["chance"]))
-        if os.path.isdir(folder := os.path.join(worker.root, index["folder"])):
-            os.chdir(folder)
-        return [name for name in index["lost"] + lost if name not in worker.namespace] + lost_files
+        return lost
 
-    def _restore_files(self, files: dict[str, bool], parts: dict[str, Any]) -> list[str]:
-        root = self._worker.root
-        for name, status in workspace.listing(root).items():
-            if name not in files and not workspace.is_folder(status):
-                os.unlink(f"{root}/{name}")
-        for name, is_folder in files.items():
-            if is_folder:
-                os.makedirs(f"{root}/{name}", exist_ok=True)
-            elif f"file/{name}" in parts:
-                workspace.write(root, name, parts[f"file/{name}"])
-        present = workspace.listing(root)
-        self._files.since_last(present)
-        self._worker.returned.since_last(present)
-        return [name for name in files if name not in present]
 
-    def _restore_variables(self, saved: dict[str, int], parts: dict[str, Any]) -> list[str]:
-        namespace, names = self._worker.namespace, list(saved)
-        pickles = [[parts[f"variable/{name}/{at}"] for at in range(saved[name])] for name in names]
-        read = pickling.reader(pickles)
-        for at, name in enumerate(names):
-            try:
-                # A pickle can call any function, such as `time.sleep`, with no frame of the model's.
-                interrupts.patience = _PATIENCE + len(pickles[at][0]) // _BYTES_PER_SIGNAL
-                value = read()
-            except (Exception, interrupts.Overdue):
-                return names[at:]  # Later pickles may refer to this one.
-            finally:
-                interrupts.patience = None
-            # A record that this host has just given refers to a live object, and the saved one does not.
-            if not (isinstance(value, Linked) and value._reference and isinstance(namespace.get(name), Linked)):
-                namespace[name] = value
-        return []
+def _read_tables(parts: dict[str, Any], root: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The index and the table of files, which are empty if there is nothing that can be read."""
+    index = _pickle.loads(parts["index"]) if parts.get("index") else {}
+    if index.get("format") == _FORMAT:
+        return index, _pickle.loads(parts["files"])
+    if index.get("format") != 1:
+        return {}, {}
+    # Format 1 had all variables in one group, and knew no modes, times, links or settings.
+    index |= {"groups": [index["variables"]], "order": [*index["variables"], *index["lost"]], "own modules": {}}
+    index |= {"root": root, "earlier roots": []}
+    index["process"] = {"folder": os.path.join(root, "work", index["folder"])}
+    kinds = {True: ("folder", 0o755, None), False: ("file", 0o644, None)}
+    return index, {f"work/{name}": kinds[is_folder] for name, is_folder in index["files"].items()}

@@ -26,7 +26,9 @@ class FinalAnswer(SystemExit):
         self.value = value
 
 
-def execute(code: str, namespace: dict[str, Any], sources: dict[str, str]) -> Any:
+def execute(
+    code: str, namespace: dict[str, Any], sources: dict[str, str], compiled: Callable[[Any], None] = lambda _: None
+) -> Any:
     """Runs `code` and returns the value of its last expression. `sources` collects the steps by file name."""
     name = f"{STEP}{len(sources) + 1}>"
     sources[name] = code
@@ -41,6 +43,8 @@ def execute(code: str, namespace: dict[str, Any], sources: dict[str, str]) -> An
     if last is not None:
         expression: Any = _ast.Expression(last.value)
         parts.append(compile(expression, name, "eval", flags, dont_inherit=True))
+    for part in parts:
+        compiled(part)
     if any(part.co_flags & _COROUTINE for part in parts):
         import asyncio
 
@@ -110,13 +114,14 @@ def guided_builtins(
 ) -> dict[str, Any]:
     """Builtins whose `import` steers the model to the standard library and to `imports`.
 
-    `notice` hears of each package that was "imported", "unauthorized" or "missing".
+    `notice` hears of each package that is "wanted", and whether it was "imported", "unauthorized" or "missing".
     """
 
     def guided(name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         # C code that imports on its own behalf passes an empty list; the import statement never does.
         if level or fromlist == []:
             return builtins.__import__(name, globals, locals, fromlist, level)
+        notice("wanted", name)
         package = name.partition(".")[0]
         authorized = {entry.partition(".")[0] for entry in imports}
         is_own = package in sys.stdlib_module_names or os.path.exists(f"{package}.py")

@@ -211,6 +211,10 @@ class Encoder:
         return scalars.encode(self, value)
 
 
+def on_library_value() -> None:
+    """The guest replaces this, to learn that the code is handed a library's object."""
+
+
 class Decoder:
     def __init__(self, buffers: Sequence[Any], objects: Objects | None, stand_in: Any = None) -> None:
         self.buffers = dict(enumerate(buffers))
@@ -235,6 +239,7 @@ class Decoder:
 
         if (read := scalars.READERS.get(encoded["$"])) is not None:
             return read(self, encoded)
+        on_library_value()
         if encoded["$"] == "pandas" and encoded["kind"] == "table":
             from . import tables
 

@@ -12,6 +12,8 @@ from .charts import Charts
 from .denials import Denials
 from .hooks import on_import
 from .output import Output
+from .reach import Activity
+from .relocation import move_text
 from .tools import Tools
 
 TYPE_CHECKING = False
@@ -73,6 +75,10 @@ class Worker:
         self._charts = Charts()
         self._state: State | None = None
         self._size_of_files = 0
+        # The stamps of the large files that the host has given since the last checkpoint.
+        self.given: dict[str, tuple[int, ...]] = {}
+        # Where the sandboxes were whose state this one has taken over.
+        self.earlier_roots: list[str] = []
         self.tools = Tools(self.channel, self._output)
         records.call_tool, values.imports = self.tools.call, self._imports
         # The code's globals are a real `__main__`, where pickle, dataclasses and typing look for them.
@@ -85,6 +91,8 @@ class Worker:
     def settle(self, settings: dict[str, Any]) -> None:
         self.channel.limit = settings["message"]
         self.root: str = settings["workspace"]
+        self.top = os.path.dirname(self.root)
+        self.first_environment, self.first_path = dict(os.environ), list(sys.path)
         interrupts.model_files += (self.root,)
         self.chance = Chance()
         self.returned = workspace.Changes(self.root)
@@ -93,6 +101,8 @@ class Worker:
         self._denials = Denials(self.channel, settings)
         self._denials.install()
         self.namespace["__builtins__"]["open"] = open
+        self.activity = Activity(self.namespace["__builtins__"])
+        values.on_library_value = self.activity.lose_track
         sys.modules["__main__"] = self._main
         self._output.capture(f"{settings['scratch']}/.output")
         if settings["known"]:
@@ -105,18 +115,12 @@ class Worker:
         return {
             name: value
             for name, value in sorted(self.namespace.items(), key=lambda item: item[0] in LEFTOVERS)
-            if isinstance(name, str) and not name.startswith("__") and name not in self.tools.functions
+            if isinstance(name, str) and not name[:2] == name[-2:] == "__" and name not in self.tools.functions
         }
 
     def size(self) -> int:
         """The most that a checkpoint could have to go through."""
         return (confine.peak_memory() or self._settings["memory"]) + self._size_of_files
-
-    def current_folder(self) -> str:
-        try:
-            return os.path.relpath(os.getcwd(), self.root)
-        except OSError:
-            return "."
 
     def prepare(self, body: dict[str, Any], buffers: list[Any]) -> Report:
         for name in self.tools.functions:
@@ -125,8 +129,10 @@ class Worker:
         self._imports.update(body["imports"])
         for name in reversed(body["files"]):
             workspace.write(self.root, name, buffers.pop())
-        self._expect(body["files"])
-        self.namespace.update(interrupts.interruptible(values.decode, body["variables"], buffers))
+        self.given |= self._expect(body["files"])
+        variables = interrupts.interruptible(values.decode, body["variables"], buffers)
+        self.activity.assigned.update(variables)
+        self.namespace.update(variables)
         return {}, []
 
     def run(self, body: dict[str, Any], _: list[Any]) -> Report:
@@ -156,34 +162,41 @@ class Worker:
         charts = self._take_charts(report)
         files = self._take_files(report, self.channel.limit - sum(map(len, [*buffers, *charts])) - (1 << 16))
         self.namespace["_printed"] = self._output.end_step()
+        self.activity.assigned.add("_printed")
         names = [name for name in self.variables() if name not in LEFTOVERS]
         report.update(charts=len(charts), files=list(files), variables=names)
         return report, [*buffers, *charts, *files.values()]
 
     def checkpoint(self, body: dict[str, Any], _: list[Any]) -> Report:
-        changed, removed = interrupts.interruptible(self._saver().checkpoint, body["whole"])
-        lost = sorted(self._saver().overdue.difference(LEFTOVERS))
-        return {"parts": list(changed), "removed": removed, "lost": lost}, list(changed.values())
+        report, parts = interrupts.interruptible(self._saver().checkpoint, body["whole"])
+        self.given = {}
+        report["unsaved"] = [(name, why) for name, why in report["unsaved"].items() if name not in LEFTOVERS]
+        return report, parts
 
     def restore(self, body: dict[str, Any], buffers: list[Any]) -> Report:
-        parts = dict(zip(body["parts"], buffers, strict=True))
-        lost = interrupts.interruptible(self._saver().restore, parts)
+        self._saver().receive(dict(zip(body["parts"], buffers, strict=True)))
+        buffers.clear()
+        lost = [] if body["more"] else interrupts.interruptible(self._saver().restore)
         return {"lost": [name for name in lost if name not in LEFTOVERS]}, []
 
     def _saver(self) -> State:
         if self._state is None:
             from .state import State
 
-            self._state = State(self)
+            self._state = State(self, self._settings["memory"] + self._settings["disk"])
         return self._state
 
     def _execute(self, code: str) -> tuple[Any, list[Any]] | None:
-        value = steps.execute(code, self.namespace, self.sources)
+        # The model may have read such a path in an earlier step's output.
+        for root in self.earlier_roots:
+            code = move_text(code, root, self.top)
+        value = steps.execute(code, self.namespace, self.sources, self.activity.saw)
         if os.getpid() != self._pid:
             os._exit(0)
         if value is None:
             return None
         self.namespace["_"] = value
+        self.activity.assigned.add("_")
         # Nobody asked for the last expression to cross, so being too large for that is no error.
         try:
             encoded, buffers = values.encode(value)
@@ -203,7 +216,9 @@ class Worker:
         return interrupts.interruptible(lambda: steps.describe_error(error) + self._denials.advice(error))  # type: ignore[no-any-return]
 
     def _on_import(self, kind: str, name: str) -> None:
-        if kind == "imported":
+        if kind == "wanted":
+            self.activity.imports.add(name)
+        elif kind == "imported":
             self.imported.add(name)
         else:
             self._denials.notice(kind, name)
@@ -217,11 +232,13 @@ class Worker:
 
         linecache.getlines = getlines
 
-    def _expect(self, names: list[str]) -> None:
-        """The host has these files already."""
+    def _expect(self, names: list[str]) -> dict[str, tuple[int, ...]]:
+        """The host has these files already. Returns the stamps of the large ones."""
         present = workspace.listing(self.root) if names else {}
-        for name in present.keys() & set(names):
-            self.returned.see(name, present[name])
+        present = {name: present[name] for name in names if name in present}
+        for name, status in present.items():
+            self.returned.see(name, status)
+        return {name: workspace.stamp(status) for name, status in present.items() if status.st_size >= workspace.LARGE}
 
     def _take_charts(self, report: dict[str, Any]) -> list[bytes]:
         try:

@@ -8,30 +8,39 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from typing import Any
 
     Listing = dict[str, os.stat_result]
 
 # File times are coarse: a file this fresh could change again and keep its size and time.
 _FRESH_NANOSECONDS = 30_000_000
+# Waiting until a file this large is no longer fresh is quicker than reading it twice.
+LARGE = 1 << 20
 
 
-def listing(root: str) -> Listing:
-    """The plain files and folders under `root`, by relative name. Links are left out."""
+def listing(root: str, inside: Iterable[str] = ("",)) -> Listing:
+    """All that is `inside` these folders of `root`, by relative name. No link is followed."""
     found: Listing = {}
-    folders = [""]
+    folders = list(inside)
     while folders:
         folder = folders.pop()
         try:
-            for entry in list(os.scandir(f"{root}/{folder}")):
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(f"{folder}{entry.name}/")
-                elif not entry.is_file(follow_symlinks=False):
-                    continue
-                found[folder + entry.name] = entry.stat()
+            entries = list(os.scandir(f"{root}/{folder}"))
         except OSError:
             continue
+        for entry in entries:
+            try:
+                found[folder + entry.name] = status = entry.stat(follow_symlinks=False)
+            except OSError:
+                continue  # It went just now.
+            if is_folder(status):
+                folders.append(f"{folder}{entry.name}/")
     return found
+
+
+def stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 def is_folder(status: os.stat_result) -> bool:
@@ -61,25 +70,25 @@ class Changes:
 
     def since_last(self, files: Listing) -> list[str]:
         self._seen = {name: seen for name, seen in self._seen.items() if name in files}
-        return [name for name, status in files.items() if not is_folder(status) and self.see(name, status)]
+        return [name for name, status in files.items() if stat.S_ISREG(status.st_mode) and self.see(name, status)]
 
     def see(self, name: str, status: os.stat_result) -> bool:
         """Notes the file's state, and returns whether that is news."""
-        stamp = (status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+        new_stamp = stamp(status)
         old_stamp, old_content = self._seen.get(name, (None, None))
-        is_fresh = time.time_ns() - status.st_ctime_ns < _FRESH_NANOSECONDS
-        is_in_doubt = stamp == old_stamp and old_content is not None
+        fresh_for = status.st_ctime_ns + _FRESH_NANOSECONDS - time.time_ns()
+        is_in_doubt = new_stamp == old_stamp and old_content is not None
         content = None
-        if (is_fresh or is_in_doubt) and status.st_size < 1 << 20:
+        if status.st_size >= LARGE:
+            if fresh_for > 0 and new_stamp != old_stamp:
+                time.sleep(min(fresh_for, _FRESH_NANOSECONDS) / 1e9)
+        elif fresh_for > 0 or is_in_doubt:
             try:
                 content = hash(read(self._root, name))
             except OSError:
-                return False
-        self._seen[name] = (stamp, content if is_fresh else None)
-        return stamp != old_stamp or (is_in_doubt and content != old_content)
-
-    def forget(self, name: str) -> None:
-        self._seen.pop(name, None)
+                return True
+        self._seen[name] = (new_stamp, content if fresh_for > 0 else None)
+        return new_stamp != old_stamp or (is_in_doubt and content != old_content)
 
 
 def remove_tree(root: str) -> None:

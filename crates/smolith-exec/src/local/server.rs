@@ -92,7 +92,7 @@ impl Server {
         let temporary = temporary.canonicalize().map_err(|error| {
             Error::config(format!("cannot use the temporary folder {temporary:?}: {error}; set TMPDIR"))
         })?;
-        let name = format!("smolith-{:x}-", uuid::Uuid::new_v4().as_u64_pair().1);
+        let name = format!("smolith-{:016x}-", uuid::Uuid::new_v4().as_u64_pair().1);
         let prefix = temporary.join(name).to_string_lossy().into_owned();
         let cannot = |why: &str| {
             failure(format!("cannot start {python:?}: {why}. Set SMOLITH_PYTHON to a Python 3.10 or later"))

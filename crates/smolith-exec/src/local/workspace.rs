@@ -23,7 +23,8 @@ pub(super) struct Workspace {
 impl Workspace {
     pub fn new(server: Arc<Server>) -> Result<Self> {
         let number = server.next_number();
-        let root = PathBuf::from(format!("{}{number}", server.prefix));
+        // With names of one length, a restored state's paths can be moved in place.
+        let root = PathBuf::from(format!("{}{number:08}", server.prefix));
         let cannot =
             |error| crate::failure(format!("cannot make the workspace {root:?}: {error}; set TMPDIR"));
         DirBuilder::new().mode(0o700).create(&root).map_err(cannot)?;

@@ -1,5 +1,7 @@
 //! The host's side of saving and restoring a guest's state.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
 use serde_json::json;
 use smolith_core::Result;
@@ -8,10 +10,15 @@ use smolith_core::code::{Checkpoint, Warn};
 use super::GuestSession;
 use crate::notices;
 
+/// A state is restored in batches of about this size, so that the guest never holds all of its files at once.
+const BATCH_BYTES: usize = 16 << 20;
+
 #[derive(Default)]
 pub(super) struct Saving {
     /// The guest may believe that the host has parts which never arrived.
     needs_whole: bool,
+    /// The bytes of the state that is being restored, up to the present batch.
+    pub sent: u64,
 }
 
 impl Saving {
@@ -32,19 +39,43 @@ impl GuestSession {
             // Without its index, an older state cannot be mistaken for this one.
             return Ok(vec![("index".to_owned(), Some(Bytes::new()))]);
         };
-        if !report.lost.is_empty() {
-            warn(&notices::too_slow_to_save(&report.lost));
-        }
+        notices::not_saved(&report.unsaved).for_each(|text| warn(&text));
         self.saving.needs_whole = false;
-        let changed = report.parts.into_iter().zip(buffers.into_iter().map(Some));
+        let given: HashSet<String> = report.given.into_iter().collect();
+        let given = self.given.files.iter().filter(|file| given.contains(file.name()));
+        let given = given.map(|file| (format!("file/{}", file.name()), file.bytes()));
+        let changed = end.parts.into_iter().chain(report.parts.into_iter().zip(buffers)).chain(given);
+        let changed = changed.map(|(name, data)| (name, Some(data)));
         Ok(changed.chain(report.removed.into_iter().map(|name| (name, None))).collect())
     }
 
-    pub(super) async fn load(&mut self, parts: Vec<(String, Bytes)>) -> Result<Vec<String>> {
+    pub(super) async fn load(&mut self, mut parts: Vec<(String, Bytes)>) -> Result<Vec<String>> {
         self.ensure_guest().await?;
-        let (names, buffers): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
-        let end = self.command("restore", json!({"parts": names}), buffers, None).await;
-        let report = end.report.map(|(report, _)| report).filter(|report| report.error.is_none());
-        Ok(report.map_or_else(|| vec!["all variables".to_owned()], |report| report.lost))
+        // The tables that say what the other parts are have plain names, and go first.
+        parts.sort_by_key(|(name, _)| name.contains('/'));
+        let mut parts = parts.into_iter().peekable();
+        let lost = loop {
+            let (mut names, mut buffers, mut size) = (Vec::new(), Vec::new(), 0);
+            while let Some((name, data)) =
+                parts.next_if(|(name, _)| size < BATCH_BYTES || !name.contains('/'))
+            {
+                size += name.len() + data.len();
+                names.push(name);
+                buffers.push(data);
+            }
+            let more = parts.peek().is_some();
+            let end = self.command("restore", json!({"parts": names, "more": more}), buffers, None).await;
+            self.saving.sent += size as u64;
+            match end.report.map(|(report, _)| report).filter(|report| report.error.is_none()) {
+                Some(_) if more => {}
+                Some(report) => break report.lost,
+                None => {
+                    self.saving.forget();
+                    break vec![if more { "all variables and files" } else { "all variables" }.to_owned()];
+                }
+            }
+        };
+        self.saving.sent = 0;
+        Ok(lost)
     }
 }

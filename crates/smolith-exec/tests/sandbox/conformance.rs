@@ -120,7 +120,7 @@ async fn slow_state(sandbox: &mut Sandbox) {
     sandbox.value("import time\nclass Slow:\n    def __reduce__(self): time.sleep(999)\nslow = Slow()").await;
     sandbox.checkpoint().await;
     let warnings = sandbox.warnings();
-    assert!(warnings.contains("lacks them: slow."), "{warnings}");
+    assert!(warnings.contains("lacks: slow."), "{warnings}");
 }
 
 async fn restarts(sandbox: &mut Sandbox) {

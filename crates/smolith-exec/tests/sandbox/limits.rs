@@ -125,11 +125,15 @@ async fn a_variable_that_is_slow_to_save_is_named_and_the_rest_is_saved() {
     for (method, is_slow) in cases {
         let (mut first, mut saved) = (start(&hasty()).await, Saved::default());
         first.value(&format!("class Slow:\n    {method}\nslow = [Slow()]\nlater = 2")).await;
-        for _ in 0..2 {
-            saved.update(&mut first).await;
-            assert_eq!(first.warnings().contains("lacks them: slow."), is_slow, "{method}");
-        }
+        saved.update(&mut first).await;
+        let warnings = first.warnings();
+        assert!(
+            warnings.contains("lacks: slow.") && warnings.contains("time limit") == is_slow,
+            "{warnings}"
+        );
         assert_eq!(first.value("len(slow)").await, "1");
+        saved.update(&mut first).await;
+        assert_eq!(first.warnings(), "");
 
         let mut second = Sandbox::local().await;
         assert_eq!(saved.restore(&mut second).await, ["slow"]);

@@ -79,7 +79,7 @@ async fn the_host_changes_no_mode_outside_the_workspace() {
     let mut sandbox = liar().await;
     let setup = format!(
         "secret = {secret:?}\nhere = os.getcwd()\nos.symlink(secret, 'link')\nos.symlink(os.path.dirname(secret), 'folder')\n\
-         open('own', 'w').close()\nasks = lambda path: 'value' in channel.request('touch', {{'path': path, 'mode': 0o4777}})[1]"
+         open('own', 'w').close()\nasks = lambda path: 'value' in channel.request('touch', {{'path': list(path.encode()), 'mode': 0o4777}})[1]"
     );
     sandbox.value(&setup).await;
     let paths = "[secret, here + '/link', here + '/folder/secret', here + '/' + os.path.relpath(secret), here + '/own']";

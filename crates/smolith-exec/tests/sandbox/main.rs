@@ -4,6 +4,7 @@
 mod confinement;
 mod conformance;
 mod docker;
+mod generated;
 mod guest;
 mod lifetime;
 mod limits;
@@ -13,5 +14,6 @@ mod resume;
 mod runaway;
 #[path = "../../../../tests/support/skip.rs"]
 mod skip;
+mod state;
 mod support;
 mod work;

@@ -158,6 +158,7 @@ fn statement(rng: &mut fastrand::Rng) -> String {
         7 => format!("globals().pop('{name}', None)"),
         8 => format!("open('{name}.txt', 'a').write('{number}' * {number})"),
         9 => format!("if os.path.exists('{name}.txt'): os.remove('{name}.txt')"),
+        10 => format!("os.environ['MARK'] = '{number}'"),
         _ => format!("{list}.append({number})\n1 / 0"),
     }
 }

@@ -1,8 +1,10 @@
 //! The guest's files: the Landlock ruleset, and the changes that the host makes in its stead.
 
+use std::ffi::OsStr;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::path::{Component, PathBuf};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
 
 use landlock::{
     ABI, Access, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError, Scope, path_beneath_rules,
@@ -33,7 +35,8 @@ pub(super) fn ruleset(abi: i32, reach: &Reach, policy: &Policy) -> Result<Option
 /// Landlock does not cover these calls, so seccomp refuses them all, and `shutil.copy` would fail.
 pub(in crate::local) fn touch(writable: &[PathBuf], change: &Touch) -> io::Result<()> {
     let denied = || io::Error::from(io::ErrorKind::PermissionDenied);
-    let inside = writable.iter().find_map(|root| Some((root, change.path.strip_prefix(root).ok()?)));
+    let path = Path::new(OsStr::from_bytes(&change.path));
+    let inside = writable.iter().find_map(|root| Some((root, path.strip_prefix(root).ok()?)));
     let (root, rest) = inside.ok_or_else(denied)?;
     // One name at a time and through no link, so that the guest cannot redirect it meanwhile.
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;

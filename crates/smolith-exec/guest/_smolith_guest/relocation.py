@@ -1,0 +1,44 @@
+"""Each sandbox has a folder of its own, so the absolute paths in a restored state must be moved along."""
+
+from __future__ import annotations
+
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+_FOLDERS = ("/work", "/tmp")
+
+
+def move_text(text: str, old_root: str, root: str) -> str:
+    for folder in _FOLDERS:
+        text = text.replace(old_root + folder, root + folder)
+    return text
+
+
+class Relocation:
+    """Roots in one folder differ only in a random name of fixed length, so it can be swapped inside any data."""
+
+    def __init__(self, old_root: str, root: str) -> None:
+        self._old_root, self._root = old_root, root
+        (old_parent, old_name), (parent, name) = os.path.split(old_root), os.path.split(root)
+        self.can_swap = old_parent == parent and len(old_name) == len(name)
+        # A root at the top, such as WebAssembly's, has an everyday word as its name.
+        old_name = old_root + "/" if old_parent == "/" else old_name
+        # numpy keeps text as UTF-32.
+        encodings = ("utf-8", "utf-32-le") if old_root != root else ()
+        self._names = [(old_name.encode(encoding), name.encode(encoding)) for encoding in encodings]
+
+    def text(self, text: str) -> str:
+        return move_text(text, self._old_root, self._root)
+
+    def occurs_in(self, data: Any) -> bool:
+        return any(old in data for old, _ in self._names)
+
+    def swap(self, data: bytearray) -> None:
+        for old, new in self._names:
+            at = 0
+            while (at := data.find(old, at)) >= 0:
+                data[at : at + len(old)] = new
+                at += len(old)
