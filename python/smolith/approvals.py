@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import enum
+import math
 import sys
 import threading
 from collections.abc import Callable
@@ -53,8 +56,11 @@ class Decision:
 
     @classmethod
     def edit(cls, input: dict[str, Any] | str) -> Decision:
-        """Go ahead with these arguments, all of them, or with this code. If they do not fit, the request stays open."""
-        return cls({"edit": input})
+        """Go ahead with these arguments, all of them, or with this code. If they do not fit, the request stays open.
+
+        A `Decimal`, a date, a UUID, an enum or a numpy number stands for the form that it has in `Approval.input`.
+        """
+        return cls({"edit": _as_input(input)})
 
     @classmethod
     def reject(cls, reason: str = "") -> Decision:
@@ -74,6 +80,30 @@ class Decision:
         return f"Decision({self._wire!r})"
 
 
+def _as_input(value: Any) -> Any:
+    import datetime
+    import decimal
+    import uuid
+
+    if isinstance(value, dict):
+        return {_as_input(key): _as_input(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_input(each) for each in value]
+    if isinstance(value, enum.Enum):
+        return _as_input(value.value) if isinstance(value.value, str | int | float | None) else value.name
+    if type(value).__module__ == "numpy" and value.dtype.kind in "biufU":
+        return _as_input(value.tolist())
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"An edit cannot hold {value}: give a finite number, or None.")
+    if isinstance(value, decimal.Decimal | uuid.UUID) or (isinstance(value, int) and not -(2**63) <= value < 2**64):
+        return str(value)
+    if isinstance(value, str | int | float | None):
+        return value
+    raise TypeError(f"An edit cannot hold a {type(value).__name__}: give it as plain data, as `approval.input` does.")
+
+
 def _wire_of(decision: object) -> Any:
     if isinstance(decision, Decision):
         return decision._wire
@@ -91,6 +121,7 @@ def _approver_for(approver: Any) -> Callable[[Approval], Any]:
 
 def _ask_at_terminal(approval: Approval) -> Decision:
     with _terminal:
+        _discard_typed_ahead()
         if approval.problem:
             print(f"Asking again, since {_native.visible(approval.problem)}.", file=sys.stderr)
         print(f"The agent wants to {'make this call' if approval.tool else 'run this code'}:", file=sys.stderr)
@@ -100,6 +131,20 @@ def _ask_at_terminal(approval: Approval) -> Decision:
         except EOFError:
             return Decision.reject("nobody is there to approve it").by("nobody")
     return decision.by(name) if (name := _native.user_name()) else decision
+
+
+def _discard_typed_ahead() -> None:
+    """Keys that were pressed before a request is shown were not meant for it. Answers in a pipe are."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        import termios
+
+        with contextlib.suppress(AttributeError, OSError, TypeError, ValueError, termios.error):
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 def _read_decision(approval: Approval) -> Decision:

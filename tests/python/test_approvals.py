@@ -5,8 +5,11 @@ import dataclasses
 import enum
 import getpass
 import json
+import os
 import time
 import uuid
+from datetime import datetime, timezone
+from decimal import Decimal
 
 import pydantic
 import pytest
@@ -407,3 +410,108 @@ def test_a_request_is_withdrawn_when_a_limit_stops_its_step(journal, refund, ran
     assert asyncio.run(agent.arun("go", on_event=events.append)) == 0
     [decided] = [event for event in events if event["type"] == "approval_decided"]
     assert (decided["by"], decided["decision"], ran) == ("nobody", {"reject": "its step was stopped"}, [])
+
+
+class Payment(pydantic.BaseModel):
+    cents: int
+    memo: str = ""
+    pin: pydantic.SecretStr = pydantic.SecretStr("none")
+
+    @pydantic.field_validator("cents")
+    @classmethod
+    def from_euros(cls, euros):
+        return euros * 100
+
+
+@pytest.fixture
+def pay(ran):
+    @tool(needs_approval=True)
+    def pay(payments: list[Payment]) -> int:
+        """Pays."""
+        ran.extend((each.cents, each.memo, each.pin.get_secret_value()) for each in payments)
+        return 0
+
+    return pay
+
+
+def test_an_edit_of_one_field_neither_validates_the_others_twice_nor_loses_what_was_not_shown(pay, ran):
+    def approver(approval):
+        first, second = approval.input["payments"]
+        return Decision.edit({"payments": [{**first, "memo": "a"}, {**second, "memo": "b"}]})
+
+    coder("final_answer(pay([{'cents': 5, 'pin': '77'}, {'cents': 6}]))", tools=[pay], approver=approver).run("Go.")
+    assert ran == [(500, "a", "77"), (600, "b", "none")]
+
+
+def test_an_edit_that_removes_an_item_leaves_the_others_as_they_were(pay, ran):
+    program = "final_answer(pay([{'cents': 5, 'pin': '1'}, {'cents': 6, 'pin': '2'}]))"
+    coder(program, tools=[pay], approver=lambda asked: Decision.edit({"payments": asked.input["payments"][1:]})).run(
+        "Go."
+    )
+    assert ran == [(600, "", "2")]
+
+
+@pytest.mark.parametrize(("typed", "cents"), [({"cents": 300}, 30000), ({"cents": 500, "mmeo": "a"}, 500)])
+def test_what_a_tool_makes_of_an_edit_is_shown_before_it_runs(typed, cents, pay, ran, journal):
+    def agent():
+        return coder("final_answer(pay([{'cents': 5}]))", tools=[pay], journal=journal, approver="defer")
+
+    [request] = agent().run("Go.", run_id="r", return_full_result=True).approvals
+    journal.decide("r", request, Decision.edit({"payments": [typed]}))
+    [again] = agent().resume("r", return_full_result=True).approvals
+    assert again.id != request.id and f"cents={cents}," in again.text and "than was typed" in again.problem
+    assert ran == []
+    journal.decide("r", again, True)
+    assert (agent().resume("r"), ran) == (0, [(cents, "", "none")])
+
+
+def test_an_edit_may_hold_the_types_that_the_tool_takes_and_is_asked_about_once(ran):
+    @tool(needs_approval=True)
+    def book(
+        amount: Decimal, fee: Decimal, order: int, site: Site, at: datetime, key: uuid.UUID, tags: set[int]
+    ) -> int:
+        """Books."""
+        ran.append([amount, fee, order, site, at, key, tags])
+        return 0
+
+    at, key = datetime(2030, 1, 1, tzinfo=timezone.utc), uuid.UUID(int=255)
+    edit = {"amount": Decimal("0.1234567890123456789"), "fee": 4, "order": ORDER, "site": Site.TEST}
+    edit |= {"at": "2030-01-01T00:00:00Z", "key": str(key).upper(), "tags": [2, 1]}
+    asked, program = [], f"final_answer(book(1, 1, 1, 'live', '2020-01-01', '{uuid.UUID(int=1)}', []))"
+    coder(program, tools=[book], approver=recording(asked, Decision.edit(edit))).run("Go.")
+    assert (len(asked), ran) == (1, [[edit["amount"], 4, ORDER, Site.TEST, at, key, {1, 2}]])
+    for value, remedy in [(float("nan"), "finite number"), (Order(1), "plain data")]:
+        with pytest.raises((TypeError, ValueError), match=remedy):
+            Decision.edit({"amount": [value]})
+
+
+def test_a_typed_edit_that_would_lose_digits_is_refused(refund, ran, monkeypatch, capsys):
+    long = "1234567890.123456789012"
+    kept = {"order": 1, "amount": 0.1 + 0.2, "key": ["\\", f'" {long}', True, 1e300]}
+    typed = iter(["e", f'{{"order": 1, "amount": {long}}}', "e", json.dumps(kept)])
+    monkeypatch.setattr("builtins.input", lambda _="": next(typed))
+    coder("final_answer(refund(1, 5))", tools=[refund], approver="terminal").run("Go.")
+    assert f"would lose digits of {long}" in capsys.readouterr().err
+    assert ran == [tuple(kept.values())]
+
+
+def test_keys_pressed_before_a_request_is_shown_do_not_answer_it(refund, ran, monkeypatch):
+    keyboard, terminal = pytest.importorskip("pty").openpty()
+    answers = iter([b"y\ny\n", b"Too much.\n"])
+
+    def read(_):
+        os.write(keyboard, next(answers))
+        return os.read(terminal, 100).decode()
+
+    with open(terminal) as stdin, open(keyboard):
+        monkeypatch.setattr("sys.stdin", stdin)
+        monkeypatch.setattr("builtins.input", read)
+        coder("refund(1, 5)\nrefund(2, 9000)", "final_answer(0)", tools=[refund], approver="terminal").run("Go.")
+    assert ran == [(1, 5)]
+
+
+def test_a_rule_that_fails_says_why(refund, ran):
+    refund.needs_approval = lambda amount: amount > 100
+    with pytest.warns(UserWarning, match="rule of refund failed.*'order'"):
+        coder("refund(1, 5)", "final_answer(0)", tools=[refund], approver=lambda _: False).run("Go.")
+    assert ran == []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextvars
 import copy
 import dataclasses
+import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
@@ -143,6 +144,7 @@ def needs_approval(call: PreparedCall, unconverted: Callable[[], dict[str, Any]]
     takes_all = any(each.kind is each.VAR_KEYWORD for each in takes.values())
     unwanted = [name for name in call.defaults if name not in takes and not takes_all]
     verdicts: list[tuple[dict[str, Any], bool | None]] = []
+    failures: list[Exception] = []
 
     def verdict(arguments: dict[str, Any]) -> bool | None:
         arguments = {name: each for name, each in arguments.items() if name not in unwanted}
@@ -151,11 +153,19 @@ def needs_approval(call: PreparedCall, unconverted: Callable[[], dict[str, Any]]
                 return known
         try:
             verdicts.append((arguments, bool(calling.resolve(rule(**arguments)))))
-        except Exception:
+        except Exception as error:
+            failures.append(error)
             verdicts.append((arguments, None))
         return verdicts[-1][1]
 
-    if verdict(call.arguments) or verdict(call.data) or all(known is None for _, known in verdicts):
+    if verdict(call.arguments) or verdict(call.data):
+        return True
+    if all(known is None for _, known in verdicts):
+        warnings.warn(
+            f"The needs_approval rule of {call.tool.name} failed, so the user is asked: {failures[0]!r}. "
+            "A rule is given every argument of the call by name; add **others for those that it does not need.",
+            stacklevel=1,
+        )
         return True
     try:
         return bool(verdict(unconverted()))

@@ -4,6 +4,7 @@ pub mod display;
 
 use serde::{Deserialize, Serialize};
 
+use crate::schema::numbers;
 use crate::text::one_line;
 use crate::{Error, Json, Result, Value};
 
@@ -99,6 +100,25 @@ impl Decision {
     pub fn edit_from_json(text: &str) -> Result<Self> {
         let edit = Value::from_json_text(text)
             .map_err(|error| Error::config(format!("the edit is not JSON: {error}")))?;
-        Ok(Self::Edit(edit.to_json()))
+        match rounded_number(text).map(|number| one_line(number, MAX_NAME_BYTES)) {
+            Some(number) => Err(Error::config(format!(
+                "the edit would lose digits of {number}: round it, or for a decimal put it in quotes"
+            ))),
+            None => Ok(Self::Edit(edit.to_json())),
+        }
     }
+}
+
+/// The first number in valid JSON that is read as a float, and has more digits than one keeps.
+fn rounded_number(json: &str) -> Option<&str> {
+    let (mut is_quoted, mut is_escaped) = (false, false);
+    let mut words = json.split(move |each: char| {
+        is_quoted ^= each == '"' && !is_escaped;
+        is_escaped = each == '\\' && !is_escaped;
+        is_quoted || !(each.is_ascii_alphanumeric() || "+-.".contains(each))
+    });
+    words.find(|word| {
+        let float = word.parse::<f64>().ok().filter(|_| word.contains(['.', 'e', 'E']));
+        float.is_some_and(|float| !numbers::are_equal(word, &format!("{float:e}")))
+    })
 }

@@ -1,7 +1,7 @@
 //! Checking values against JSON Schemas, with reasons that a model can act on.
 
 mod convert;
-mod numbers;
+pub(crate) mod numbers;
 mod place;
 
 use std::sync::OnceLock;

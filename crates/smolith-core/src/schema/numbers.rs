@@ -32,6 +32,11 @@ pub fn of_decimal(text: &str, prefers_whole: bool) -> Option<Json> {
     if prefers_whole { as_whole().or_else(as_float) } else { as_float().or_else(as_whole) }
 }
 
+/// Whether both texts are finite decimals of the same value.
+pub fn are_equal(one: &str, other: &str) -> bool {
+    significant(one).is_some_and(|one| Some(one) == significant(other))
+}
+
 /// A fraction as decimal text, if that ends.
 pub fn fraction_text(parts: &Json) -> Option<String> {
     const SCALE: i128 = 10_i128.pow(18);

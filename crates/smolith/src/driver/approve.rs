@@ -87,6 +87,7 @@ impl<'a> Question<'a> {
             spec: spec.cloned(),
             given: given.clone(),
             shown: shown.clone(),
+            edited: None,
             subject: scope.subject(spec.map(|spec| spec.name.as_str())),
         });
         let asked: Option<Approval> = scope.recall(&format!("approval/{}", request.id))?;

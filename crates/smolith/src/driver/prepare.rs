@@ -9,10 +9,11 @@ use super::approve::{Question, Verdict};
 use super::ledger::Admitted;
 use super::{Flow, Scope};
 use crate::agent::Callable;
-use crate::journal::Request;
+use crate::journal::{Request, Source};
 use crate::{Decision, EventKind, Json, ToolError, Value};
 
 const CHANGED: &str = "the arguments have changed since they were shown";
+const EDIT_CHANGED: &str = "the tool makes something else of the edit than was typed";
 
 /// The call as it may run, or why it may not.
 pub(super) async fn approved(scope: &Scope, call: &Admitted) -> Flow<Result<Prepared, ToolError>> {
@@ -41,16 +42,25 @@ pub(super) async fn approved(scope: &Scope, call: &Admitted) -> Flow<Result<Prep
             Verdict::Approved(edit) => edit,
             Verdict::Rejected(reason) => return Ok(Err(ToolError::new(reason).raised_as("PermissionError"))),
         };
-        match (prepare_again(scope, call.position, &question.request, edit.as_ref()).await, edit) {
-            (Ok(prepared), edit) if question.request.covers(&prepared.arguments, edit.as_ref()) => {
-                if edit.is_some() {
+        let request = &question.request;
+        // A replay asks nobody, and an earlier release did not ask about what a tool made of an edit.
+        let is_replay = scope.recorder().is_some_and(|recorder| recorder.is_replay());
+        let is_approved = if is_replay { Request::keeps_unedited } else { Request::covers };
+        match (prepare_again(scope, call.position, request, edit.as_ref()).await, edit) {
+            (Ok((prepared, _)), edit) if is_approved(request, &prepared.arguments, edit.as_ref()) => {
+                if edit.is_some() || request.edited.is_some() {
                     let what = format!("your call of {}", spec.name);
                     scope.tell_model(prompts::edited(&what, &prepared.arguments.to_json_text()));
                     scope.record(format!("edited/{}", call.id), &prepared.arguments);
                 }
                 return question.settle().await.map(|()| Ok(prepared));
             }
-            (Ok(changed), _) => question.ask_about(changed.arguments, CHANGED)?,
+            (Ok((changed, _)), None) => question.ask_about(changed.arguments, CHANGED)?,
+            (Ok((changed, source)), Some(edit)) => {
+                let is_kept = request.keeps_unedited(&changed.arguments, Some(&edit));
+                question.request.edited = Some(source);
+                question.ask_about(changed.arguments, if is_kept { EDIT_CHANGED } else { CHANGED })?
+            }
             (Err(error), Some(edit)) => question.refuse_edit(&Decision::Edit(edit), error.message()),
             (Err(error), None) => return question.settle().await.map(|()| Err(error)),
         }
@@ -72,16 +82,17 @@ async fn prepare_again(
     position: usize,
     request: &Request,
     edit: Option<&Json>,
-) -> Result<Prepared, ToolError> {
+) -> Result<(Prepared, Source), ToolError> {
     let parameters = scope.agent.settings.toolbox.parameters(position);
     let mut best = None;
     for source in request.sources(edit) {
         let prepared = async {
-            prepare(scope, position, parameters.accept(&source.arguments)?, source.literal, None).await
+            prepare(scope, position, parameters.accept(&source.arguments)?, source.literal.clone(), None)
+                .await
         };
         match prepared.await {
-            Ok(prepared) if request.covers(&prepared.arguments, edit) => return Ok(prepared),
-            other if !matches!(best, Some(Ok(_))) => best = Some(other),
+            Ok(prepared) if request.covers(&prepared.arguments, edit) => return Ok((prepared, source)),
+            other if !matches!(best, Some(Ok(_))) => best = Some(other.map(|prepared| (prepared, source))),
             _ => {}
         }
     }

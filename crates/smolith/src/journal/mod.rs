@@ -35,7 +35,7 @@ use record::decode;
 pub(crate) use recorder::Recorder;
 pub(crate) use released::ReleasedTurn;
 pub use replay::Replay;
-pub(crate) use request::Request;
+pub(crate) use request::{Request, Source};
 pub use run_info::{Origin, RunInfo, Status};
 use serde::de::DeserializeOwned;
 use store::{Claim, Store};

@@ -16,11 +16,15 @@ pub(crate) struct Request {
     pub given: Value,
     /// The arguments or the code as the user was shown them.
     pub shown: Value,
+    /// What `shown` was made from, if that is an edit of which the tool made something else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub edited: Option<Source>,
     /// Names what [`Decision::ApproveForRun`] would allow.
     pub subject: String,
 }
 
 /// One way to come by the arguments that a person approved.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Source {
     pub arguments: Value,
     /// See [`Call::literal`](smolith_core::call::Call::literal).
@@ -41,12 +45,21 @@ impl Request {
     /// give something else: an object went with its process, say, or a default is drawn anew each time.
     pub fn sources(&self, edit: Option<&Json>) -> [Source; 2] {
         let wanted = edit.map_or_else(|| self.shown.clone(), |edit| self.shown.edited(edit));
-        let (given, unedited) = (self.given.fields(), self.unedited(edit));
-        let (mut first, mut literal) = (Vec::new(), Vec::new());
+        let given = self.edited.as_ref().map_or(&self.given, |edited| &edited.arguments).fields();
+        let (shown, unedited) = (self.shown.fields(), self.unedited(edit));
+        let mut literal = self.edited.as_ref().map(|edited| edited.literal.clone()).unwrap_or_default();
+        let mut first = Vec::new();
         for (name, value) in wanted.fields() {
             if unedited.iter().any(|(unedited, _)| *unedited == name) {
                 first.extend(given.iter().find(|(given, _)| *given == name).cloned());
             } else {
+                let [given, shown] = [&given, &shown].map(|all| all.iter().find(|field| field.0 == name));
+                let value = match (given, shown, edit) {
+                    (Some((_, given)), Some((_, shown)), Some(edit)) => {
+                        shown.edited_from(given, &edit[&name])
+                    }
+                    _ => value,
+                };
                 literal.push(name.clone());
                 first.push((name, value));
             }
@@ -55,8 +68,17 @@ impl Request {
         [Source { arguments: Value::object(first), literal }, Source { arguments: wanted, literal: all }]
     }
 
-    /// Whether `arguments` are the ones shown, but for what `edit` changed.
+    /// Whether the user has seen or written all of `arguments`.
     pub fn covers(&self, arguments: &Value, edit: Option<&Json>) -> bool {
+        self.keeps_unedited(arguments, edit)
+            && edit.is_none_or(|edit| {
+                let is_answer_to_edit = self.edited.is_some() && arguments.is_same_as(&self.shown);
+                is_answer_to_edit || arguments.agrees_with(edit)
+            })
+    }
+
+    /// Whether `arguments` are the ones shown, but for what `edit` changed.
+    pub fn keeps_unedited(&self, arguments: &Value, edit: Option<&Json>) -> bool {
         let fields = arguments.fields();
         let is_kept = |(name, shown): &(String, Value)| {
             fields.iter().any(|(now, value)| now == name && value.is_same_as(shown))
