@@ -143,7 +143,9 @@ def test_an_approval_waits_for_another_process(smolith, server):
 
 def test_an_approval_is_asked_at_a_terminal_and_refused_without_one(smolith, server):
     server.replies = [code("final_answer(1)"), code("final_answer(2)")]
-    assert smolith.at_terminal("run", "Go.", *smolith.model, "--approve-code", typed="n\nToo small.\ny\n") == "2\n"
+    answers = [("in this run: ", "n\n"), ("Why not? ", "Too small.\nl\n"), ("in this run: ", "y\n")]
+    command = ["run", "Go.", *smolith.model, "--approve-code"]
+    assert smolith.at_terminal(*command, typed_ahead="y\n", answers=answers) == "2\n"
     assert "Too small." in server.told(1)
 
     server.replies = [code("final_answer(1)"), "No way."]

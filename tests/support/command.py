@@ -36,12 +36,22 @@ class Command:
     def run(self, task, *arguments, **options):
         return self("run", task, *self.model, *arguments, **options)
 
-    def at_terminal(self, *arguments, typed):
-        """Returns stdout."""
+    def at_terminal(self, *arguments, typed_ahead, answers):
+        """Types each answer once its prompt has been shown. Returns stdout."""
         keyboard, terminal = pty.openpty()
         try:
-            os.write(keyboard, typed.encode())
-            return self(*arguments, stdin=terminal, input=None).stdout
+            os.write(keyboard, typed_ahead.encode())
+            with self.start(*arguments, stdin=terminal) as process:
+                try:
+                    for prompt, answer in answers:
+                        shown = ""
+                        while not shown.endswith(prompt):
+                            assert (character := process.stderr.read(1)), shown
+                            shown += character
+                        os.write(keyboard, answer.encode())
+                    return process.communicate(timeout=600)[0]
+                finally:
+                    process.kill()
         finally:
             os.close(keyboard)
             os.close(terminal)

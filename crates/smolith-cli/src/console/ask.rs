@@ -4,6 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::sync::LazyLock;
 
 use console::style;
+use futures_util::FutureExt;
 use smolith::{Approval, Decision, Error, Result};
 use smolith_core::approval::display::visible;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines, Stdin};
@@ -43,6 +44,7 @@ pub async fn ask_approval(approval: Approval) -> Decision {
 
 async fn decide(approval: Approval) -> Decision {
     let _one_at_a_time = QUESTION.lock().await;
+    discard_typed_ahead().await;
     if let Some(problem) = &approval.problem {
         line(&inert(&format!("Asking again, since {problem}.")));
     }
@@ -72,6 +74,21 @@ async fn decide(approval: Approval) -> Decision {
             _ => {}
         }
     }
+}
+
+/// Keys that were pressed before a request is shown were not meant for it.
+async fn discard_typed_ahead() {
+    if !can_ask() {
+        return;
+    }
+    #[cfg(unix)]
+    // SAFETY: the call takes no pointer, and fails harmlessly on a descriptor that is no terminal.
+    unsafe {
+        libc::tcflush(libc::STDIN_FILENO, libc::TCIFLUSH);
+    }
+    // A question that was cut short has left its read running, which may have taken a line since.
+    let mut input = INPUT.lock().await;
+    while let Some(Ok(Some(_))) = input.next_line().now_or_never() {}
 }
 
 /// A request that waits in the journal.
