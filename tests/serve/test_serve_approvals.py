@@ -55,6 +55,7 @@ def test_an_edit_keeps_every_digit_and_one_that_does_not_fit_changes_nothing(wai
         refused = server.decide(run, {"edit": edit})
         assert refused.status_code == 400 and cause in refused.text
         assert server.run(run)["approvals"] == asked
+    assert "REASON" in server.decide(run, "reject").json()["error"]["message"]
     assert server.decide(run, {"edit": {"order_id": order, "amount": 2.5}}, by="Ada").status_code == 202
     assert server.finish(run)["answer"] == f"refunded 2.5 for {order}"
     assert [event["by"] for event in decisions(server, run)] == ["Ada"]

@@ -87,7 +87,8 @@ def test_a_python_agent_lends_its_tools_but_not_its_approvals(stdio, model, tmp_
         run = re.search(r"smolith runs approve (\w+)", paused.content[0].text)[1]
         assert (await client.call_tool("shop", {"task": "Go on.", "run_id": run})).is_error
         assert Command(tmp_path)("runs", "approve", run).returncode == 0
-        assert (await client.call_tool("shop", {"task": "Go on.", "run_id": run})).content[0].text == "ordered 2 nuts"
+        assert (await client.call_tool("shop", {"run_id": run})).content[0].text == "ordered 2 nuts"
+        assert "the task is empty" in (await client.call_tool("shop", {"run_id": run})).content[0].text
 
     model.replies += [code("final_answer(order('nut', 2))")]
     talk(stdio(python=True), conversation)

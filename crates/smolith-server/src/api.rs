@@ -84,7 +84,7 @@ struct EventsQuery {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct DecisionBody {
-    decision: Choice,
+    decision: Box<RawValue>,
     by: Option<String>,
     resume: Option<bool>,
 }
@@ -101,6 +101,12 @@ enum Choice {
 }
 
 impl Choice {
+    fn read(json: &RawValue) -> Result<Self, ApiError> {
+        let forms =
+            r#"`decision` must be "approve", "approve_for_run", {"reject": REASON} or {"edit": INPUT}"#;
+        serde_json::from_str(json.get()).map_err(|_| ApiError::bad_request(forms))
+    }
+
     fn by(self, name: Option<&str>) -> Result<Decision, ApiError> {
         let name = name.map(str::trim).filter(|name| !name.is_empty()).unwrap_or("an API client");
         limits::DECIDER.check("the name in `by`", name.len())?;
@@ -231,7 +237,7 @@ async fn decide(
 ) -> ApiResult {
     let DecisionBody { decision, by, resume } = body?.0;
     limits::NAME.check("the approval's id", approval.len())?;
-    let decision = decision.by(by.as_deref())?;
+    let decision = Choice::read(&decision)?.by(by.as_deref())?;
     find(&runs, &id).await?;
     runs.decide(&id, &approval, decision, resume.unwrap_or(true)).await?;
     accepted(&id)

@@ -18,6 +18,7 @@ use crate::runs::{ActiveTurn, Followed, RunManager, StopOnDrop, follow};
 
 #[derive(Deserialize)]
 pub struct Arguments {
+    #[serde(default)]
     task: String,
     run_id: Option<String>,
 }
@@ -32,16 +33,16 @@ pub fn name(runs: &RunManager) -> &str {
 pub fn describe(runs: &RunManager) -> Json {
     let general = "Has an agent work on a task, step by step, and returns its answer.";
     let properties = json!({
-        "task": {"type": "string", "description": "What to do, in full: the agent sees nothing else."},
+        "task": {"type": "string", "description": "What to do, in full: the agent sees nothing else. Only a paused run needs none."},
         "run_id": {
             "type": "string",
-            "description": "An earlier run to follow up, or a paused one to resume. Leave it out to start afresh.",
+            "description": "An earlier run to follow up, or a paused one to resume once the user has decided. Leave it out to start afresh.",
         },
     });
     json!({
         "name": name(runs),
         "description": runs.agent_info.description.as_deref().unwrap_or(general),
-        "inputSchema": {"type": "object", "properties": properties, "required": ["task"]},
+        "inputSchema": {"type": "object", "properties": properties},
     })
 }
 
@@ -50,16 +51,18 @@ pub async fn ask(
     arguments: Arguments,
     context: &Context,
 ) -> Result<Vec<Json>, ApiError> {
-    if arguments.task.trim().is_empty() {
-        return Err(ApiError::bad_request("the task is empty: say what the agent should do"));
-    }
+    let has_task = !arguments.task.trim().is_empty();
     limits::NAME.check("the run's id", arguments.run_id.as_ref().map_or(0, String::len))?;
     let request = Request { text: arguments.task, ..Request::default() };
     let (id, request) = match arguments.run_id.filter(|id| !id.is_empty()) {
         Some(id) if runs.journal.run(&id).await?.status == Status::Paused => (id, None),
+        _ if !has_task => {
+            return Err(ApiError::bad_request("the task is empty: say what the agent should do"));
+        }
         Some(id) => (id, Some(request)),
         None => (smolith::journal::new_id(), Some(request)),
     };
+    let is_task_unused = has_task && request.is_none();
     let turn = StopOnDrop(runs.start(&id, request).await?);
     // The host's model must not be the one to approve, and there is no page here for the user.
     turn.0.defer_approvals();
@@ -70,6 +73,10 @@ pub async fn ask(
     notes.extend(
         (ending == Ending::OutOfSteps).then(|| "The steps ran out, so this is a best effort.".to_owned()),
     );
+    notes.extend(is_task_unused.then(|| {
+        "This answers the run's earlier task, which was paused. If the task just given is a new one, give it again."
+            .to_owned()
+    }));
     notes.extend(content::file_list(&runs.journal.files(&id).await?));
     let mut blocks = vec![content::text(answer.to_string())];
     blocks.extend(answer.media().iter().filter_map(content::media));
