@@ -9,6 +9,7 @@ import itertools
 import json
 import sqlite3
 import subprocess
+import sys
 import threading
 import urllib.error
 import warnings
@@ -310,6 +311,23 @@ def test_an_exception_is_caught_by_its_own_class_or_the_nearest(agents, fail, ca
     agent.model.replies, agent.model.prompts = (code("give()"), code("final_answer(1)")), []
     agent.run("Go.", reset=False)
     assert f"{caught.rpartition('.')[2]}: " in agent.model.seen()
+
+
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="needs exception groups")
+def test_a_task_groups_failure_shows_its_members(agents):
+    async def parse():
+        json.loads("{")
+
+    async def fetch():
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(parse())
+
+    source = "try:\n    give()\nexcept* json.JSONDecodeError as e:\n    at = e.exceptions[0].pos\nfinal_answer(at)"
+    assert check(agents, lambda: asyncio.run(fetch()), source) == 1
+
+    agent = caller(call("give"), call("final_answer", answer=1), tools=[give])
+    agent.run("Go.")
+    assert "(1 sub-exception)\n- JSONDecodeError: Expecting property name" in agent.model.seen()
 
 
 def test_an_exception_imports_nothing_that_the_code_may_not():

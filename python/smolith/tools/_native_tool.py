@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 from typing import Any
 
 from .. import _native
@@ -81,6 +82,8 @@ def _attributes_of(handle: _native.NativeTool) -> dict[str, Any]:
 def exception_of(name: str | None, message: str) -> Exception:
     """The exception for a tool's failure: the built-in one that it names, if any."""
     kind = getattr(builtins, name or "", None)
-    if isinstance(kind, type) and issubclass(kind, Exception) and not issubclass(kind, UnicodeError):
-        return kind(message)
+    if isinstance(kind, type) and issubclass(kind, Exception):
+        # Some take more than a message, as `UnicodeDecodeError` and `ExceptionGroup` do.
+        with contextlib.suppress(TypeError):
+            return kind(message)
     return _native.ToolFailure(f"{name}: {message}" if name else message)

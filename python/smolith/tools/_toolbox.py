@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -19,6 +20,7 @@ from ._spec import spec_under
 #: The tool through which code reaches the methods that a host object exposes.
 METHOD_TOOL = "_call_method"
 _MEDIA = ("image", "audio")
+_MAX_MEMBERS = 20
 
 #: The attributes of an exception that code may read. Any other, such as a request's address, might hold a key.
 _ATTRIBUTES = (
@@ -151,7 +153,20 @@ def _typed(result: Any, tool: Any) -> Any:
     return result
 
 
+def _failure_of_group(group: Any) -> Failure:
+    """A group's own text only counts its members, and a `TaskGroup` puts every failure in one."""
+    import json
+
+    members = [(type(each).__name__, *failure_of(each)) for each in group.exceptions[:_MAX_MEMBERS]]
+    lines = [str(group), *(f"- {name}: {told.removeprefix(f'{name}: ')}" for name, _, told, _ in members)]
+    replies = [{"exception": kind, "error": told, "class": described} for _, kind, told, described in members]
+    text = "\n".join(lines)
+    return "ExceptionGroup", text, json.dumps([[], text, {"exceptions": replies}])
+
+
 def failure_of(error: Exception) -> Failure:
+    if isinstance(error, getattr(builtins, "ExceptionGroup", ())):
+        return _failure_of_group(error)
     classes = [base for base in type(error).__mro__ if issubclass(base, Exception)]
     kind = next(base for base in classes if base.__module__ == "builtins")
     # A KeyError's text quotes the key, and the code's own KeyError would quote that again.

@@ -34,6 +34,11 @@ def _of_own_class(described: str, message: str) -> Exception | None:
     import json
 
     classes, text, attributes = json.loads(described)
+    if "exceptions" in attributes and (group := getattr(builtins, "ExceptionGroup", None)):
+        members = [exception_of(member) for member in attributes["exceptions"]]
+        # Its own `__str__` would count the members again.
+        worded = type(group.__name__, (group,), {"__module__": "builtins", "__str__": _text})
+        return worded(text, members)  # type: ignore[no-any-return]
     if "args" in attributes:
         return KeyError(*attributes["args"])
     found = [_find(module, name) for module, name in classes]
