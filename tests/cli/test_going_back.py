@@ -162,6 +162,10 @@ else:
 'é'; taxed(
     price)  # A comment.
 None
+(_
+  + 1)
+rows = (n for n in [5])
+next(rows)
 price = open('made.txt', 'w').write('''a
 
 b''')
@@ -169,7 +173,7 @@ for n in range(2):
     print(n)"""
     before = smolith("runs", "export", "r", "--json").stdout
     done = smolith("runs", "shell", "r", "--step", "1", "--output-dir", "out", input=script)
-    assert (done.returncode, done.stdout) == (0, "(100, 'one')\ncheap\n200\n0\n1\n"), done.stderr
+    assert (done.returncode, done.stdout) == (0, "(100, 'one')\ncheap\n200\n201\n5\n0\n1\n"), done.stderr
     assert (tmp_path / "out" / "made.txt").read_text() == "a\n\nb"
     assert smolith("runs", "export", "r", "--json").stdout == before
 

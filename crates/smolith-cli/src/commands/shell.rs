@@ -19,6 +19,8 @@ use crate::exit::Exit;
 use crate::signal::{Signal, next_signal};
 
 const INPUT_READER: &str = include_str!("shell_input.py");
+/// How the reader's error ends while a statement is not complete.
+const NEEDS_MORE: &str = "EOFError: more lines must follow";
 /// The journal does not hold the tools' signatures, so each takes up to so many arguments.
 const TOOL_PARAMETERS: usize = 32;
 
@@ -128,31 +130,39 @@ impl Shell {
                 rest => {
                     self.typed += &format!("{line}\n");
                     // In a script, a function may have empty lines in it.
-                    self.run_if_complete(rest.is_empty() && console::can_ask(), false).await?;
+                    if self.is_complete(rest.is_empty() && console::can_ask()).await? {
+                        self.run_typed().await?;
+                    }
                 }
             }
         }
         if console::can_ask() {
             console::note("");
         }
-        if self.typed.is_empty() { Ok(()) } else { self.run_if_complete(true, true).await }
+        if self.typed.is_empty() { Ok(()) } else { self.run_typed().await }
     }
 
-    async fn run_if_complete(&mut self, ends_block: bool, ends_input: bool) -> Result<()> {
+    async fn is_complete(&mut self, ends_block: bool) -> Result<bool> {
         // A JSON string is a Python string too. The scope of its own keeps the run's variables as they are.
         let question = format!(
-            "(lambda scope: __import__('builtins').exec({}, scope) or scope['code_to_run']({}, {}, {}))({{}})",
+            "(lambda scope: __import__('builtins').exec({}, scope) or scope['expect_complete']({}, {}))({{}})",
             json!(INPUT_READER),
             json!(self.typed),
-            u8::from(ends_block),
-            u8::from(ends_input)
+            u8::from(ends_block)
         );
-        let mut outcome = self.session.run(&question, &Terminal).await?;
-        if outcome.error.is_none() {
-            let Some(code) = outcome.value else { return Ok(()) };
-            outcome = self.session.run(code.as_str().unwrap_or_default(), &Terminal).await?;
+        let error = self.session.run(&question, &Terminal).await?.error;
+        let needs_more = error.as_ref().is_some_and(|error| error.trim_end().ends_with(NEEDS_MORE));
+        // Such as that the interpreter has died since the last statement.
+        error.iter().filter(|_| !needs_more).for_each(|error| console::traceback(error));
+        Ok(!needs_more)
+    }
+
+    async fn run_typed(&mut self) -> Result<()> {
+        let mut outcome = self.session.run(&std::mem::take(&mut self.typed), &Terminal).await?;
+        if outcome.value.is_some() {
+            // The sandbox keeps the last expression's value in `_`, and only there has it Python's own repr.
+            outcome.error = self.session.run("__import__('sys').displayhook(_)", &Terminal).await?.error;
         }
-        self.typed.clear();
         if let Some(error) = &outcome.error {
             console::traceback(error);
             self.has_failed = true;
