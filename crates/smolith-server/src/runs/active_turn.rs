@@ -67,8 +67,6 @@ pub struct State {
 
 struct OpenApproval {
     approval: Approval,
-    /// The call that started the managed agent which asks, if it is one.
-    parent: Option<Arc<str>>,
     asked: Instant,
     /// Whether the driver has asked the server, and not an approver of the agent's own.
     is_awaited: bool,
@@ -117,7 +115,6 @@ impl State {
                 self.decided.remove(&approval.id);
                 self.approvals.push(OpenApproval {
                     approval: approval.clone(),
-                    parent: event.parent.clone(),
                     asked: Instant::now(),
                     is_awaited: false,
                     decision: None,
@@ -229,21 +226,12 @@ impl ActiveTurn {
         .await
     }
 
-    /// Returns whether the turn was waiting for this decision. One for the rest of the run also approves the same
-    /// agent's other calls of that tool, which were made together with this one and are already waiting.
+    /// Returns whether the turn was waiting for this decision.
     pub fn decide(&self, id: &str, decision: Decision) -> bool {
-        let is_for_run = decision.clone().without_name().0 == Decision::ApproveForRun;
         self.state.send_if_modified(|state| {
-            let Some(asked) = state.undecided().find(|open| open.approval.id == id) else { return false };
-            let (tool, parent) = (asked.approval.tool.clone(), asked.parent.clone());
-            for open in state.approvals.iter_mut().filter(|open| open.decision.is_none()) {
-                let is_alike =
-                    open.approval.tool == tool && open.parent == parent && open.approval.problem.is_none();
-                if open.approval.id == id || (is_for_run && is_alike) {
-                    open.decision = Some(decision.clone());
-                }
-            }
-            true
+            let mut undecided =
+                state.approvals.iter_mut().filter(|open| open.decision.is_none() && !state.defers);
+            undecided.find(|open| open.approval.id == id).map(|open| open.decision = Some(decision)).is_some()
         })
     }
 
