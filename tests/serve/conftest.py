@@ -23,9 +23,9 @@ def serve(model, tmp_path):
 
     with contextlib.ExitStack() as servers:
 
-        def start(*flags, verb="serve", python=False):
+        def start(*flags, verb="serve", python=False, env=None):
             arguments = command_line(verb, model, "--port", "0", *flags, python=python)
-            served = Served(arguments, environment(model, tmp_path))
+            served = Served(arguments, {**environment(model, tmp_path), **(env or {})})
             servers.callback(lambda: served.process.returncode is None and served.close())
             return served
 

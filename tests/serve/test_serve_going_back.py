@@ -5,7 +5,7 @@ import io
 import os
 
 import pytest
-from support.server import code
+from support.server import ChatServer, code
 
 pytest.importorskip("httpx")
 expect = pytest.importorskip("playwright.sync_api").expect
@@ -113,8 +113,40 @@ def test_the_page_goes_back_by_keyboard_in_each_way(counted, model, page):
     expect(page.locator(".answer")).to_have_text("10")
 
     expect(go_back(page, 3).get_by_role("radio")).to_have_count(2)
+    expect(page.get_by_role("combobox")).to_have_count(0)
     page.keyboard.press("Escape")
     assert len(server.http.get("/api/runs").json()["runs"]) == 4
+
+
+def test_a_fork_goes_on_with_an_offered_model_and_keeps_it(serve, model, page):
+    with ChatServer() as other:
+        env = {"OPENAI_BASE_URL": other.url, "OPENAI_API_KEY": "for-the-other"}
+        server = serve("--offer-model", "openai/other", "--offer-model", "openai/scripted", env=env)
+        assert server.http.get("/api/agent").json()["models"] == ["openai/scripted", "openai/other"]
+        model.replies += [code("n = 1"), code("final_answer(n)")]
+        run = server.finish(server.start())["id"]
+
+        fork = server.http.post(f"/api/runs/{run}/fork", json={"step": 1}).json()["id"]
+        refused = server.http.post(f"/api/runs/{fork}/resume?model=openai/third")
+        assert refused.status_code == 400 and "--offer-model" in refused.text
+        other.replies += [
+            code("rows = (n * i for i in range(2, 9))\nfinal_answer(0)"),
+            code("final_answer(next(rows))"),
+        ]
+        server.http.post(f"/api/runs/{fork}/resume?model=openai/other")
+        assert server.finish(fork)["answer"] == 0
+        assert server.finish(server.start("More.", fork))["answer"] == 2
+        model.replies += [code("final_answer(next(rows))")]
+        server.http.post(f"/api/runs/{fork}/turns?model=openai/scripted", json={"task": "More."})
+        assert server.finish(fork)["answer"] == 3
+
+        other.replies += [code("final_answer(n * 7)")]
+        page.goto(f"{server.address}#{run}")
+        go_back(page, 1).get_by_label("Model").select_option("openai/other")
+        button(page, "Go back").click()
+        expect(page.locator(".answer")).to_have_text("7")
+        assert [request["model"] for request in other.requests] == ["other"] * 3
+        assert [request["model"] for request in model.requests] == ["scripted"] * 3
 
 
 def test_a_fork_that_cannot_go_on_yet_keeps_its_instruction(serve, model, page):

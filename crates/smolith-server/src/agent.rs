@@ -37,6 +37,8 @@ pub struct AgentInfo {
     pub description: Option<String>,
     /// Tools and managed agents.
     pub tools: Vec<Arc<ToolSpec>>,
+    /// Those among which clients may choose.
+    pub models: Vec<String>,
 }
 
 /// What a client asks.
@@ -52,6 +54,8 @@ pub struct Turn {
     pub run_id: String,
     /// `None` resumes the run's last turn.
     pub request: Option<Request>,
+    /// One of [`AgentInfo::models`], or `None` for the agent's own.
+    pub model: Option<String>,
     pub journal: Journal,
     pub listener: Listener,
     pub approver: Approver,
@@ -93,27 +97,34 @@ impl AgentInfo {
             name: agent.name().map(str::to_owned),
             description: agent.description().map(str::to_owned),
             tools: agent.settings().toolbox.specs().cloned().collect(),
+            models: Vec::new(),
         }
     }
 }
 
+#[derive(Clone)]
 pub struct RustAgent {
     pub agent: Agent,
     /// The command's flags, from which `smolith resume` builds the agent again.
     pub setup: Option<Json>,
+    /// The same agent on each model that clients may name.
+    pub on_models: Vec<(String, RustAgent)>,
+}
+
+impl RustAgent {
+    pub fn new(agent: Agent, setup: Option<Json>) -> Self {
+        Self { agent, setup, on_models: Vec::new() }
+    }
 }
 
 impl ServedAgent for RustAgent {
     fn info(&self) -> AgentInfo {
-        AgentInfo::of(&self.agent)
+        let models = self.on_models.iter().map(|(name, _)| name.clone()).collect();
+        AgentInfo { models, ..AgentInfo::of(&self.agent) }
     }
 
     fn new_conversation(&self) -> Box<dyn ServedConversation> {
-        let mut conversation = self.agent.conversation();
-        if let Some(setup) = &self.setup {
-            conversation.set_setup(setup.clone());
-        }
-        Box::new((self.agent.clone(), conversation))
+        Box::new((self.clone(), self.agent.conversation()))
     }
 
     fn interpreter(&self) -> Option<Agent> {
@@ -121,9 +132,12 @@ impl ServedAgent for RustAgent {
     }
 }
 
-impl ServedConversation for (Agent, Conversation) {
+impl ServedConversation for (RustAgent, Conversation) {
     fn take_turn(&mut self, turn: Turn) -> BoxFuture<'_, Result<()>> {
-        let (agent, conversation) = self;
+        let (served, conversation) = self;
+        let chosen = served.on_models.iter().find(|(name, _)| turn.model.as_ref() == Some(name));
+        let RustAgent { agent, setup, .. } = chosen.map_or(&*served, |(_, agent)| agent);
+        setup.iter().for_each(|setup| conversation.set_setup(setup.clone()));
         turn.attach(conversation, agent.clone());
         Box::pin(async move {
             match turn.request {

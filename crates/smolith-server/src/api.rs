@@ -25,6 +25,7 @@ use crate::{limits, page};
 
 pub type ApiResult = Result<Response, ApiError>;
 pub type Body<T> = Result<axum::Json<T>, JsonRejection>;
+type Parameters<T> = Result<Query<T>, QueryRejection>;
 type Shared = State<Arc<RunManager>>;
 
 pub fn routes(runs: Arc<RunManager>) -> Router {
@@ -60,6 +61,11 @@ struct ForkBody {
     step: Option<u32>,
     turn: Option<u32>,
     code: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct ModelQuery {
+    model: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -144,7 +150,7 @@ fn accepted(id: &str) -> ApiResult {
     Ok((StatusCode::ACCEPTED, axum::Json(json!({"id": id}))).into_response())
 }
 
-async fn list(State(runs): Shared, listing: Result<Query<ListQuery>, QueryRejection>) -> ApiResult {
+async fn list(State(runs): Shared, listing: Parameters<ListQuery>) -> ApiResult {
     let Query(ListQuery { limit, search }) = listing?;
     let search = search.unwrap_or_default();
     limits::NAME.check("the search", search.len())?;
@@ -173,18 +179,24 @@ async fn show(State(runs): Shared, Path(id): Path<String>) -> ApiResult {
     Ok(axum::Json(run).into_response())
 }
 
-async fn create(State(runs): Shared, body: Body<TaskBody>) -> ApiResult {
-    begin(&runs, &smolith::journal::new_id(), body?.0).await
+async fn create(State(runs): Shared, query: Parameters<ModelQuery>, body: Body<TaskBody>) -> ApiResult {
+    begin(&runs, &smolith::journal::new_id(), query?.0.model, body?.0).await
 }
 
-async fn follow_up(State(runs): Shared, Path(id): Path<String>, body: Body<TaskBody>) -> ApiResult {
+async fn follow_up(
+    State(runs): Shared,
+    Path(id): Path<String>,
+    query: Parameters<ModelQuery>,
+    body: Body<TaskBody>,
+) -> ApiResult {
     find(&runs, &id).await?;
-    begin(&runs, &id, body?.0).await
+    begin(&runs, &id, query?.0.model, body?.0).await
 }
 
 async fn begin(
     runs: &Arc<RunManager>,
     id: &str,
+    model: Option<String>,
     TaskBody { task, files, output_schema }: TaskBody,
 ) -> ApiResult {
     if task.trim().is_empty() {
@@ -193,15 +205,15 @@ async fn begin(
     // Reading a file from JSON does not check its name.
     let files = files.iter().map(|file| limits::checked_file(file.name(), file.bytes()));
     let files = files.collect::<Result<_, _>>()?;
-    runs.start(id, Some(Request { text: task, files, media: Vec::new(), output_schema })).await?;
+    runs.start(id, Some(Request { text: task, files, media: Vec::new(), output_schema }), model).await?;
     accepted(id)
 }
 
-async fn resume(State(runs): Shared, Path(id): Path<String>) -> ApiResult {
+async fn resume(State(runs): Shared, Path(id): Path<String>, query: Parameters<ModelQuery>) -> ApiResult {
     if matches!(find(&runs, &id).await?.status, Status::Answered | Status::OutOfSteps) {
         return Err(ApiError::conflict("the run has its answer: give it another task instead"));
     }
-    runs.start(&id, None).await?;
+    runs.start(&id, None, query?.0.model).await?;
     accepted(&id)
 }
 
@@ -254,7 +266,7 @@ async fn events(
     State(runs): Shared,
     Path(id): Path<String>,
     headers: HeaderMap,
-    following: Result<Query<EventsQuery>, QueryRejection>,
+    following: Parameters<EventsQuery>,
 ) -> ApiResult {
     let Query(EventsQuery { after, page }) = following?;
     let last = headers.get("last-event-id").and_then(|last| last.to_str().ok()).or(after.as_deref());
@@ -291,11 +303,7 @@ fn describe_files(files: &[File]) -> Json {
     files.iter().map(|file| json!({"name": file.name(), "size": file.data().len()})).collect()
 }
 
-async fn list_files(
-    State(runs): Shared,
-    Path(id): Path<String>,
-    query: Result<Query<FilesQuery>, QueryRejection>,
-) -> ApiResult {
+async fn list_files(State(runs): Shared, Path(id): Path<String>, query: Parameters<FilesQuery>) -> ApiResult {
     let files = files(&runs, &id, query?.turn).await?;
     Ok(axum::Json(json!({"files": describe_files(&files)})).into_response())
 }
@@ -303,7 +311,7 @@ async fn list_files(
 async fn download(
     State(runs): Shared,
     Path((id, name)): Path<(String, String)>,
-    query: Result<Query<FilesQuery>, QueryRejection>,
+    query: Parameters<FilesQuery>,
 ) -> ApiResult {
     let turn = query?.turn;
     let file = files(&runs, &id, turn).await?.into_iter().find(|file| file.name() == name);

@@ -68,7 +68,7 @@ impl Server {
 
     async fn for_agent(agent: Agent, protocol: Protocol, options: &Options) -> Result<Self> {
         let journal = agent.journal().cloned();
-        let agent = Arc::new(RustAgent { agent, setup: None });
+        let agent = Arc::new(RustAgent::new(agent, None));
         Self::open(agent, journal, protocol, options, Box::new(tokio::io::stdout())).await
     }
 

@@ -5,16 +5,26 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::{Args, Parser};
+use futures_util::future::join_all;
 use smolith::{Error, Result};
 use smolith_server::internal::{DEFAULT_HOST, DEFAULT_MAX_RUNS, Protocol, RustAgent, stop_signal};
 use smolith_server::{Options, Server};
 
-use crate::config::{AgentArgs, Assembled, JournalArgs};
+use crate::config::{AgentArgs, Assembled, JournalArgs, Servers};
 use crate::exit::Exit;
 use crate::{Cli, Command};
 
 #[derive(Args)]
 pub struct ServeArgs {
+    #[command(flatten)]
+    shared: SharedArgs,
+    /// Another model that clients may choose, such as to go on with a fork
+    #[arg(long, value_name = "PROVIDER/ID", help_heading = "Model", conflicts_with = "agent")]
+    offer_model: Vec<String>,
+}
+
+#[derive(Args)]
+struct SharedArgs {
     /// An agent defined in Python, or a function that makes one, such as app:agent or app.py:agent
     #[arg(long, value_name = "MODULE:NAME", help_heading = "Agent")]
     agent: Option<String>,
@@ -32,7 +42,7 @@ pub struct McpArgs {
     #[arg(long, help_heading = "Server")]
     http: bool,
     #[command(flatten)]
-    shared: ServeArgs,
+    shared: SharedArgs,
 }
 
 #[derive(Args)]
@@ -58,18 +68,20 @@ struct ServerArgs {
 /// Either command, parsed. The Python package runs it itself when it has `--agent`.
 pub struct ServerCommand {
     pub protocol: Protocol,
-    arguments: ServeArgs,
+    arguments: SharedArgs,
+    offered_models: Vec<String>,
 }
 
 impl From<ServeArgs> for ServerCommand {
-    fn from(arguments: ServeArgs) -> Self {
-        Self { protocol: Protocol::Web, arguments }
+    fn from(ServeArgs { shared, offer_model }: ServeArgs) -> Self {
+        Self { protocol: Protocol::Web, arguments: shared, offered_models: offer_model }
     }
 }
 
 impl From<McpArgs> for ServerCommand {
     fn from(McpArgs { http, shared }: McpArgs) -> Self {
-        Self { protocol: Protocol::mcp(http || shared.server.port.is_some()), arguments: shared }
+        let protocol = Protocol::mcp(http || shared.server.port.is_some());
+        Self { protocol, arguments: shared, offered_models: Vec::new() }
     }
 }
 
@@ -86,7 +98,7 @@ impl ServerCommand {
 
     /// The value of `--agent`.
     pub fn python_agent(&self) -> Result<Option<String>> {
-        let ServeArgs { agent, flags, .. } = &self.arguments;
+        let SharedArgs { agent, flags, .. } = &self.arguments;
         let setup = flags.to_setup();
         match setup.as_object().and_then(|given| given.keys().next()).filter(|_| agent.is_some()) {
             Some(flag) => Err(Error::config(format!(
@@ -114,20 +126,42 @@ impl ServerCommand {
             return Err(Error::config("--agent needs the Python package: run this as `python -m smolith …`"));
         }
         let mut stop = std::pin::pin!(stop_signal());
-        let Assembled { builder, setup, servers, .. } = tokio::select! {
-            assembled = self.arguments.flags.assemble() => assembled?,
-            () = &mut stop => return Ok(Exit::Success),
-        };
+        let mut servers = Vec::new();
         let served = async {
-            let agent = builder.stream_outputs(self.protocol == Protocol::Web).build()?;
-            let agent = Arc::new(RustAgent { agent, setup: Some(setup) });
+            let agent = tokio::select! {
+                agent = self.agent_on_each_model(&mut servers) => Arc::new(agent?),
+                () = &mut stop => return Ok(()),
+            };
             let (journal, stdout) = (self.arguments.journal.open()?, Box::new(tokio::io::stdout()));
             let server = Server::open(agent, journal, self.protocol, &self.options(), stdout).await?;
             server.print_address();
             server.run_until(stop).await
         };
         let served = served.await;
-        servers.close().await;
+        join_all(servers.iter().map(Servers::close)).await;
         served.map(|()| Exit::Success)
+    }
+
+    /// The MCP servers that it starts go into `servers`.
+    async fn agent_on_each_model(&self, servers: &mut Vec<Servers>) -> Result<RustAgent> {
+        let mut build = async |flags: &AgentArgs| {
+            let Assembled { builder, model_name, setup, servers: started, .. } = flags.assemble().await?;
+            servers.push(started);
+            let agent = builder.stream_outputs(self.protocol == Protocol::Web).build()?;
+            Ok::<_, Error>((model_name, RustAgent::new(agent, Some(setup))))
+        };
+        let flags = &self.arguments.flags;
+        let (name, mut served) = build(flags).await?;
+        if !self.offered_models.is_empty() {
+            served.on_models.push((name, served.clone()));
+        }
+        for name in &self.offered_models {
+            if served.on_models.iter().all(|(known, _)| known != name) {
+                // As with `resume --model`, the first model's address must not be sent this one's key.
+                let flags = AgentArgs { model: Some(name.clone()), api_base: None, ..flags.clone() };
+                served.on_models.push(build(&flags).await?);
+            }
+        }
+        Ok(served)
     }
 }

@@ -33,7 +33,7 @@ impl Session {
         if let (Some(journal), Some(id)) = (&journal, &id) {
             flags = stored_flags(&flags, journal, id).await?;
         }
-        let Assembled { mut builder, defers_approvals, setup, servers } = flags.assemble().await?;
+        let Assembled { mut builder, defers_approvals, setup, servers, .. } = flags.assemble().await?;
         builder = builder.stream_outputs(output.json || std::io::stderr().is_terminal());
         if !defers_approvals && console::can_ask() {
             builder = builder.approver(console::ask_approval);

@@ -15,6 +15,8 @@ use crate::console;
 /// An agent that still lacks its journal, with what it needs to be kept alive.
 pub struct Assembled {
     pub builder: AgentBuilder,
+    /// `PROVIDER/ID`, as the run's events will have it.
+    pub model_name: String,
     /// Whether it has an approver already, which pauses the run.
     pub defers_approvals: bool,
     /// What a journal keeps, so that `resume` can build the same agent.
@@ -36,8 +38,9 @@ impl AgentArgs {
     /// Builds the agent of these flags and their config file, and says on stderr if it chose the model itself.
     pub async fn assemble(&self) -> Result<Assembled> {
         let settings = self.resolve()?;
-        let (model_name, notice) = settings.choose_model();
-        let model = settings.model(&model_name)?;
+        let (chosen, notice) = settings.choose_model();
+        let model = settings.model(&chosen)?;
+        let model_name = format!("{}/{}", model.provider(), model.id());
         notice.iter().for_each(|notice| console::note(notice));
 
         let mut servers = Servers::default();
@@ -48,10 +51,11 @@ impl AgentArgs {
         let mut flags = self.clone();
         // The environment may suggest another model by the time that the run is resumed.
         if settings.model.is_none() {
-            flags.model = Some(model_name);
+            flags.model = Some(chosen);
         }
         Ok(Assembled {
             builder,
+            model_name,
             defers_approvals: settings.defer_approvals,
             setup: flags.to_setup(),
             servers,

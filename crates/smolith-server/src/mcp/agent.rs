@@ -63,7 +63,7 @@ pub async fn ask(
         None => (smolith::journal::new_id(), Some(request)),
     };
     let is_task_unused = has_task && request.is_none();
-    let turn = StopOnDrop(runs.start(&id, request).await?);
+    let turn = StopOnDrop(runs.start(&id, request, None).await?);
     // The host's model must not be the one to approve, and there is no page here for the user.
     turn.0.defer_approvals();
     report_progress(runs, &id, &turn.0, context).await;

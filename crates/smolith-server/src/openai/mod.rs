@@ -117,7 +117,7 @@ impl Completion {
             Some("json_object") => Some(json!({"type": "object"})),
             _ => None,
         };
-        let turn = StopOnDrop(chats.runs.start(&run_id, Some(task)).await?);
+        let turn = StopOnDrop(chats.runs.start(&run_id, Some(task), None).await?);
         let id = format!("chatcmpl-{}", smolith::journal::new_id());
         Ok(Self { chats, run_id, id, created: now(), turn, request })
     }

@@ -49,6 +49,7 @@ function showFork(step) {
   const first = ways.find((way) => !way.disabled);
   first.checked = true;
   byId("fork-code").value = code ?? "";
+  byId("fork-model").value = "";
   byId("fork-problem").hidden = true;
   fill(byId("fork-title"), `Go back to ${originStep({ turn: step.turn.number, step: step.number })}`);
   drawFork();
@@ -64,7 +65,9 @@ async function fork() {
   const { id } = await api("POST", `${runPath()}/fork`, JSON.stringify(at));
 
   const [route, body] = way === "task" ? ["turns", JSON.stringify({ task })] : ["resume"];
-  const problem = await api("POST", `${runPath(id)}/${route}`, body).then(() => "", (error) => error.message);
+  const model = byId("fork-model").value;
+  const query = model && `?${new URLSearchParams({ model })}`;
+  const problem = await api("POST", `${runPath(id)}/${route}${query}`, body).then(() => "", (error) => error.message);
   byId("fork-task").value = "";
   // Setting the hash would show the run only later, and so wipe the problem.
   history.pushState(null, "", `#${encodeURIComponent(id)}`);
@@ -77,6 +80,8 @@ async function fork() {
 function setUpForking() {
   const [form, go] = [byId("fork-form"), byId("fork-go")];
   byId("close-fork").onclick = () => byId("fork").close();
+  byId("fork-model").append(...data.agent.models.map((name) => h("option", name)));
+  byId("fork-model").parentElement.hidden = data.agent.models.length === 0;
   form.onchange = drawFork;
   form.onkeydown = (event) => {
     if (event.key !== "Enter" || event.isComposing) return;

@@ -58,7 +58,7 @@ impl RunManager {
             });
         }
         if resume && !self.is_clustered(id).await && self.journal.approvals(id).await?.is_empty() {
-            match self.start(id, None).await {
+            match self.start(id, None, None).await {
                 // If it is active, another decision or another client has just resumed it.
                 Err(mut error) if self.active_turn(id).is_none() => {
                     error.message = format!(

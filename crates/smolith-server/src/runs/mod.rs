@@ -13,7 +13,7 @@ use axum::http::StatusCode;
 use futures_util::FutureExt;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
-use smolith::{Ending, Error, ErrorKind, Journal, Spent, Value};
+use smolith::{Ending, Error, ErrorKind, EventKind, Journal, Spent, Value};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, TryAcquireError};
 
 pub use self::active_turn::{ActiveTurn, EventId, StopOnDrop};
@@ -60,8 +60,10 @@ impl RunManager {
         self: &Arc<Self>,
         id: &str,
         request: Option<Request>,
+        model: Option<String>,
     ) -> Result<Arc<ActiveTurn>, ApiError> {
         request.iter().try_for_each(Request::check_limits)?;
+        let model = self.choose_model(id, model).await?;
         if let Some(before) = self.active_turn(id).filter(|active| active.is_ending()) {
             let _ = before.ending().await;
         }
@@ -83,16 +85,52 @@ impl RunManager {
         if self.slots.is_closed() {
             active.cancel.cancel();
         }
-        tokio::spawn(self.clone().drive(self.turn(id, request, &active), active.clone(), slot));
+        tokio::spawn(self.clone().drive(self.turn(id, request, model, &active), active.clone(), slot));
         active.wait_for(|state| if state.has_begun() { Some(Ok(())) } else { state.result.clone() }).await?;
         Ok(active)
     }
 
-    fn turn(&self, id: &str, request: Option<Request>, active: &Arc<ActiveTurn>) -> Turn {
+    /// The model that the client `named`, or else the run's last, if that is on offer.
+    async fn choose_model(&self, id: &str, named: Option<String>) -> Result<Option<String>, ApiError> {
+        let offered = &self.agent_info.models;
+        match named {
+            Some(name) if offered.contains(&name) => Ok(Some(name)),
+            Some(_) => Err(ApiError::bad_request(format!(
+                "that model is not among those on offer, {offered:?}: add it with `smolith serve --offer-model`, \
+                 or serve an agent that has it on the same journal"
+            ))),
+            None if offered.is_empty() => Ok(None),
+            None => Ok(self.last_model(id).await?.filter(|name| offered.contains(name))),
+        }
+    }
+
+    /// Reads back from the end, since a long conversation has many events.
+    async fn last_model(&self, id: &str) -> Result<Option<String>, ApiError> {
+        let count = self.journal.run(id).await.map_or(0, |run| run.events);
+        let mut tail = 0;
+        while tail < count {
+            tail = tail * 4 + 32;
+            for event in self.journal.events(id, count.saturating_sub(tail)).await?.into_iter().rev() {
+                if let (EventKind::RunStarted { provider, model, .. }, None) = (event.kind, event.parent) {
+                    return Ok(Some(format!("{provider}/{model}")));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    fn turn(
+        &self,
+        id: &str,
+        request: Option<Request>,
+        model: Option<String>,
+        active: &Arc<ActiveTurn>,
+    ) -> Turn {
         let (listening, asked) = (active.clone(), active.clone());
         Turn {
             run_id: id.to_owned(),
             request,
+            model,
             journal: self.journal.clone(),
             listener: Arc::new(move |event| listening.add_event(event)),
             approver: Arc::new(move |approval| {
