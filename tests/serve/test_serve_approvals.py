@@ -237,4 +237,4 @@ def test_approving_for_the_run_covers_the_calls_that_already_wait(post_office, m
     until(lambda: len(post_office.run(run)["approvals"]) == 3)
     assert post_office.decide(run, "approve_for_run", by="Ada").status_code == 202
     assert post_office.finish(run)["answer"] == "done"
-    assert [event["by"] for event in decisions(post_office, run)] == ["Ada"] * 3
+    assert sorted(event["by"] for event in decisions(post_office, run)) == ["Ada", *["an approval for the run"] * 2]
