@@ -347,3 +347,15 @@ def test_a_traced_executor_still_takes_files_and_gives_back_files_and_charts(mon
         assert agent.run("Go.", files=[tmp_path / "sales.csv"]) == [{"item": "nut", "count": 2}]
     assert len(traced) == 2 and agent.files == {"copy.csv": b"item,count\nnut,2\n"}
     assert len(agent.memory.steps[1].observations_images) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_traced_executor_is_saved_and_restored(monkeypatch, tmp_path):
+    run = LocalPythonExecutor.__call__
+    monkeypatch.setattr(LocalPythonExecutor, "__call__", lambda self, code: run(self, code))
+    journal = tmp_path / "runs.db"
+    with coder("rows = [given]", "rows.append(2)\nfinal_answer(rows)", "final_answer(rows)", journal=journal) as agent:
+        assert agent.run("Go.", additional_args={"given": 1}, run_id="r") == [1, 2]
+        assert agent.resume(agent.fork("r", step=1, code="final_answer(rows + [given])")) == [1, 1]
+    with coder("final_answer(rows)", journal=journal) as agent:
+        assert agent.run("Again.", run_id="r") == [1, 2]

@@ -207,10 +207,9 @@ impl Agent {
         if settings.reviews_calls == Some(true) {
             model = Arc::new(ReviewedModel { port: port.clone(), model });
         }
-        let (workspace, sandbox) =
-            (sandbox.map(Sandbox::workspace), sandbox.filter(|_| !settings.wraps_sandbox));
+        let (wrapped, sandbox) = (sandbox.map(Sandbox::wrapped), sandbox.filter(|_| !settings.wraps_sandbox));
         let executor =
-            (settings.writes_code && sandbox.is_none()).then(|| PythonExecutor::new(port.clone(), workspace));
+            (settings.writes_code && sandbox.is_none()).then(|| PythonExecutor::new(port.clone(), wrapped));
         let mut builder = settings.builder(model, &native_tools, &port);
         builder = with(builder, sandbox, |builder, sandbox| builder.launcher(sandbox.launcher(is_shared)));
         builder = with(builder, executor.clone(), |builder, executor| builder.launcher(Arc::new(executor)));

@@ -2,18 +2,19 @@
 
 use std::sync::{Arc, Mutex};
 
+use bytes::Bytes;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use pyo3::prelude::*;
 use smolith::{BoxFuture, Error, ErrorKind, Media, Result, ToolError, Value};
-use smolith_core::code::{CodeOutcome, Host, Launcher, Session, Setup};
+use smolith_core::code::{Checkpoint, CodeOutcome, Host, Launcher, Session, Setup, Warn};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::job::Job;
 use crate::message::messages;
 use crate::port::{Port, REDIRECT};
 use crate::runtime::lock;
-use crate::sandbox::Workspace;
+use crate::sandbox::Wrapped;
 use crate::value::Crossing;
 use crate::{json, tool};
 
@@ -27,12 +28,18 @@ messages! {
 #[derive(Clone)]
 pub struct PythonExecutor {
     port: Arc<Mutex<Port>>,
-    workspace: Option<Workspace>,
+    wrapped: Option<Wrapped>,
+}
+
+struct PythonSession {
+    executor: PythonExecutor,
+    /// The interpreter under a wrapped sandbox.
+    inner: Option<Box<dyn Session>>,
 }
 
 impl PythonExecutor {
-    pub fn new(port: Port, workspace: Option<Workspace>) -> Self {
-        Self { port: Arc::new(Mutex::new(port)), workspace }
+    pub fn new(port: Port, wrapped: Option<Wrapped>) -> Self {
+        Self { port: Arc::new(Mutex::new(port)), wrapped }
     }
 
     pub fn connect(&self, port: Port) {
@@ -73,26 +80,56 @@ impl LoopTools {
 
 impl Launcher for PythonExecutor {
     fn launch(&self) -> BoxFuture<'_, Result<Box<dyn Session>>> {
-        Box::pin(async { Ok(Box::new(self.clone()) as Box<dyn Session>) })
+        Box::pin(async {
+            let inner = match &self.wrapped {
+                Some(wrapped) => Some(wrapped.launch().await?),
+                None => None,
+            };
+            Ok(Box::new(PythonSession { executor: self.clone(), inner }) as Box<dyn Session>)
+        })
     }
 }
 
-impl Session for PythonExecutor {
-    fn prepare(&mut self, setup: Setup) -> BoxFuture<'_, Result<()>> {
-        if let Some(workspace) = &self.workspace {
-            workspace.add(setup.files);
+impl Session for PythonSession {
+    fn prepare(&mut self, mut setup: Setup) -> BoxFuture<'_, Result<()>> {
+        let variables = setup.variables.drain(..).map(|(name, value)| (name, Crossing(value))).collect();
+        Box::pin(async move {
+            self.executor.port().ask(PrepareExecutor { variables }, |_| Ok(())).await?;
+            match &mut self.inner {
+                Some(inner) => inner.prepare(setup).await,
+                None => Ok(()),
+            }
+        })
+    }
+
+    fn has_restarted(&self) -> bool {
+        self.inner.as_ref().is_some_and(|inner| inner.has_restarted())
+    }
+
+    fn checkpoint<'a>(&'a mut self, warn: Warn<'a>) -> BoxFuture<'a, Result<Checkpoint>> {
+        match &mut self.inner {
+            Some(inner) => inner.checkpoint(warn),
+            None => Box::pin(async { Ok(Checkpoint::new()) }),
         }
-        let variables: Vec<_> =
-            setup.variables.into_iter().map(|(name, value)| (name, Crossing(value))).collect();
-        Box::pin(async move { self.port().ask(PrepareExecutor { variables }, |_| Ok(())).await })
+    }
+
+    fn forget_checkpoints(&mut self) {
+        self.inner.iter_mut().for_each(|inner| inner.forget_checkpoints());
+    }
+
+    fn restore(&mut self, parts: Vec<(String, Bytes)>) -> BoxFuture<'_, Result<Vec<String>>> {
+        match &mut self.inner {
+            Some(inner) => inner.restore(parts),
+            None => Box::pin(async { Ok(vec!["all variables".to_owned()]) }),
+        }
     }
 
     fn run<'a>(&'a mut self, code: &'a str, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
         Box::pin(async move {
             let (sender, mut calls) = mpsc::unbounded_channel();
-            let port = self.port();
-            if let Some(workspace) = &self.workspace {
-                workspace.begin_step();
+            let (port, wrapped) = (self.executor.port(), &self.executor.wrapped);
+            if let Some(wrapped) = wrapped {
+                wrapped.begin_step();
             }
             let mut outcome = std::pin::pin!(
                 port.ask(RunCode { code: code.to_owned(), tools: LoopTools(sender) }, read_outcome)
@@ -104,8 +141,8 @@ impl Session for PythonExecutor {
                     Some(forwarded) = running.next() => forwarded?,
                     outcome = &mut outcome => {
                         let mut outcome = outcome?;
-                        if let Some(workspace) = &self.workspace {
-                            workspace.end_step(&mut outcome);
+                        if let Some(wrapped) = wrapped {
+                            wrapped.end_step(&mut outcome);
                         }
                         if !outcome.printed.is_empty() {
                             host.printed(&outcome.printed);

@@ -50,27 +50,25 @@ struct State {
     started: u64,
     /// The next checkpoint has to hold every part.
     forgets_checkpoints: bool,
-    /// Files that the interpreter has yet to get.
-    files: Vec<File>,
-    /// The charts and files of the code that Python has run, while a [`Workspace`] collects them.
+    /// The charts and files of the code that Python has run, while a [`Wrapped`] collects them.
     made: Option<(Vec<Media>, Vec<File>)>,
 }
 
-/// An agent's way to the files and charts of a sandbox whose methods Python has wrapped, as tracers do.
+/// A sandbox whose methods Python has wrapped, as tracers do. Its files, charts and state go around them.
 #[derive(Clone)]
-pub struct Workspace(Arc<Mutex<State>>);
+pub struct Wrapped(Shared);
 
-impl Workspace {
-    pub fn add(&self, files: Vec<File>) {
-        lock(&self.0).files.extend(files);
+impl Wrapped {
+    pub async fn launch(&self) -> Result<Box<dyn Session>> {
+        self.0.launch().await
     }
 
     pub fn begin_step(&self) {
-        lock(&self.0).made = Some(Default::default());
+        lock(&self.0.state).made = Some(Default::default());
     }
 
     pub fn end_step(&self, outcome: &mut CodeOutcome) {
-        (outcome.media, outcome.files) = lock(&self.0).made.take().unwrap_or_default();
+        (outcome.media, outcome.files) = lock(&self.0.state).made.take().unwrap_or_default();
     }
 }
 
@@ -93,18 +91,18 @@ impl Shared {
         };
         let mut session = MutexGuard::map(slot, |slot| slot.insert(session));
         let setup = {
-            let State { given, tools, imports, files, .. } = &mut *lock(&self.state);
+            let State { given, tools, imports, .. } = &mut *lock(&self.state);
             let mut variables = Vec::new();
             for (name, value, is_sent) in given.iter_mut().filter(|(.., is_sent)| is_new || !is_sent) {
                 variables.push((name.clone(), value.clone()));
                 *is_sent = true;
             }
-            let is_needed = !variables.is_empty() || !files.is_empty() || (is_new && !tools.is_empty());
+            let is_needed = !variables.is_empty() || (is_new && !tools.is_empty());
             is_needed.then(|| Setup {
                 tools: tools.clone(),
                 imports: imports.clone(),
                 variables,
-                files: std::mem::take(files),
+                ..Setup::default()
             })
         };
         if let Some(setup) = setup {
@@ -218,8 +216,8 @@ impl Host for PythonHost {
 }
 
 impl Sandbox {
-    pub fn workspace(&self) -> Workspace {
-        Workspace(self.0.state.clone())
+    pub fn wrapped(&self) -> Wrapped {
+        Wrapped(Shared::clone(&self.0))
     }
 
     /// What an agent launches: this interpreter, or one like it for each of `many` conversations.

@@ -89,7 +89,7 @@ pub fn unknown_outcome(tool: &str, arguments: &Value) -> String {
 
 /// A resumed run could not get all of its state back.
 pub fn not_restored(names: &[String]) -> String {
-    format!("The run was resumed after an interruption. These could not be restored: {}.", names.join(", "))
+    format!("The run goes on in a new interpreter. These could not be restored: {}.", names.join(", "))
 }
 
 /// A step that was run again left out a call that it made the first time.

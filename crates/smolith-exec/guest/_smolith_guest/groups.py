@@ -145,7 +145,11 @@ class Survey:
             group.is_plain &= value.__globals__ is self._namespace
             group.names.update(reach.names_in(value.__code__))
             scopes = (id(value.__globals__), id(value.__builtins__))
-            return [each for each in gc.get_referents(value) if id(each) not in scopes]
+            held = [each for each in gc.get_referents(value) if id(each) not in scopes]
+            if (private := pickling.private_globals(value)) is not None:
+                self._claim(value.__globals__, name)
+                held += private.values()
+            return held
         elif issubclass(kind, type):
             fields = type.__dict__["__dict__"].__get__(value)
             self._groups[name].names.update({"__del__"} & fields.keys())

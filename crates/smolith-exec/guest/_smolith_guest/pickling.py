@@ -14,6 +14,7 @@ import sys
 
 from . import instances, own_modules
 from .parts import TooLarge
+from .reach import names_in
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,8 +31,9 @@ _FUNCTION_FIELDS = ("__defaults__", "__kwdefaults__", "__dict__", "__qualname__"
 _DERIVED = ("_abc_impl", "__annotate__", "__annotate_func__", "__annotations_cache__", "__classdictcell__")
 _SLOTS = ("member_descriptor", "getset_descriptor")
 
-# Set by the worker: the tools by name.
+# Set by the worker: the tools by name, and the code's globals.
 tools: Callable[[], dict[str, Any]] = dict
+namespace: dict[str, Any] = {}
 
 
 class Pickler(_pickle.Pickler):
@@ -98,18 +100,23 @@ def _code(version: int, data: bytes) -> Any:
     return marshal.loads(data)
 
 
-def _reduce_function(function: Any) -> tuple[Any, ...]:
+def private_globals(function: Any) -> dict[str, Any] | None:
+    """Those that it names, if they are no module's. Generated code, as in a named tuple, has such a scope."""
     scope = function.__globals__
-    home = scope.get("__name__")
-    if not (home == "__main__" or getattr(sys.modules.get(home), "__dict__", None) is scope):
-        # Generated code, as in a named tuple, has a small scope of its own.
-        home = {name: scope[name] for name in function.__code__.co_names if name in scope}
+    if scope is namespace or getattr(sys.modules.get(scope.get("__name__")), "__dict__", None) is scope:
+        return None
+    return {name: scope[name] for name in names_in(function.__code__) if name in scope}
+
+
+def _reduce_function(function: Any) -> tuple[Any, ...]:
+    scope, private = function.__globals__, private_globals(function)
+    home = _Shell.of(scope) if private is not None else "__main__" if scope is namespace else scope["__name__"]
     fields = {name: getattr(function, name) for name in _FUNCTION_FIELDS} | _annotations(function)
-    # Cells are made empty and filled afterwards, since a closure may hold its own function.
+    # Cells and private scopes are made empty and filled afterwards, since they may hold the function itself.
     cells = function.__closure__ or ()
     made = (function.__code__, home, function.__name__, tuple(_Shell.of(cell) for cell in cells))
     contents = [(at, cell.cell_contents) for at, cell in enumerate(cells) if cell != _Cell()]
-    return _function, made, (fields, contents), None, None, _fill_function
+    return _function, made, (fields, contents, private or {}), None, None, _fill_function
 
 
 def _annotations(owner: Any) -> dict[str, Any]:
@@ -120,16 +127,19 @@ def _annotations(owner: Any) -> dict[str, Any]:
 
 
 class _Shell:
-    """Stands for a cell, so that functions that shared one still do."""
+    """Stands for a cell or a scope, so that functions that shared one still do."""
 
     known: dict[int, _Shell] = {}  # noqa: RUF012
 
+    def __init__(self, make_empty: Callable[[], Any]) -> None:
+        self._make_empty = make_empty
+
     @classmethod
-    def of(cls, cell: Any) -> _Shell:
-        return cls.known.setdefault(id(cell), cls())
+    def of(cls, holder: Any) -> _Shell:
+        return cls.known.setdefault(id(holder), cls(_empty_cell if type(holder) is _Cell else dict))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _empty_cell, ()
+        return self._make_empty, ()
 
 
 def _empty_cell() -> Any:
@@ -142,7 +152,9 @@ def _function(code: Any, home: Any, name: str, cells: tuple[Any, ...]) -> Any:
 
 
 def _fill_function(function: Any, state: Any) -> None:
-    fields, contents = state
+    # Format 1 had only the first two.
+    fields, contents, *private = state
+    function.__globals__.update(*private)
     _fill(function, fields)
     for at, content in contents:
         function.__closure__[at].cell_contents = content
@@ -176,10 +188,22 @@ def _own_fields(member: Any) -> dict[str, Any]:
 
 
 def _class(metaclass: Any, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
-    namespace = metaclass.__prepare__(name, bases)
+    """The code's own metaclasses and `__init_subclass__` do not run again: what they did is in the saved state."""
+    maker = next(each for each in metaclass.__mro__ if issubclass(each, type) and is_importable(each))
+    fields = maker.__prepare__(name, bases)
     for key, field in body.items():
-        namespace[key] = field
-    return metaclass(name, bases, namespace)
+        fields[key] = field
+    ancestors = {each for base in bases for each in base.__mro__ if not is_importable(each)}
+    hooks = {each: vars(each)["__init_subclass__"] for each in ancestors if "__init_subclass__" in vars(each)}
+    try:
+        for owner in hooks:
+            type.__delattr__(owner, "__init_subclass__")
+        kind = maker.__new__(metaclass, name, bases, fields)
+        maker.__init__(kind, name, bases, fields)
+        return kind
+    finally:
+        for owner, hook in hooks.items():
+            type.__setattr__(owner, "__init_subclass__", hook)
 
 
 def _typed_dict(metaclass: Any, name: str, body: dict[str, Any]) -> Any:

@@ -111,6 +111,8 @@ class SavedVariables:
             except (Exception, interrupts.Overdue) as error:
                 is_large = isinstance(error, (TooLarge, MemoryError, RecursionError))
                 self.unsaved[name] = "time" if interrupts.overdue_count > before else "size" if is_large else "kind"
+                if _is_used_up(variables[name]):
+                    self.unsaved[name] = "used up"
                 return None
         return pickles
 
@@ -138,6 +140,17 @@ class SavedVariables:
                 namespace[name] = value
         lost = [name for name in index["order"] if name not in values and name not in namespace]
         return lost + [f"the absolute paths in {name}" for name in stale if name in values]
+
+
+def _is_used_up(value: Any) -> bool:
+    """Everyday code leaves these behind, and a warning of each would drown those that matter."""
+    kind = type(value)
+    if kind.__module__ == "sqlite3":
+        try:
+            getattr(value, "connection", value).total_changes  # noqa: B018
+        except Exception:
+            return True
+    return kind.__module__ in ("csv", "_csv")
 
 
 def _open_figures() -> list[Any]:

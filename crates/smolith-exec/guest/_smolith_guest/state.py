@@ -35,7 +35,7 @@ class State:
         self._unsaved: dict[str, str] = {}
         self._index: dict[str, Any] | None = None
         self._received: dict[str, Any] = {}
-        pickling.tools = lambda: worker.tools.functions
+        pickling.tools, pickling.namespace = lambda: worker.tools.functions, worker.namespace
 
     def checkpoint(self, whole: bool) -> tuple[dict[str, Any], list[Any]]:
         """Sends the parts that changed, or the `whole` state. Returns the report, with the last of those parts."""

@@ -356,3 +356,39 @@ async fn a_large_file_that_the_host_gave_is_not_sent_back() {
     let parts = sandbox.checkpoint().await;
     assert!(parts.iter().any(|(name, data)| name == "file/large" && data.as_ref().unwrap()[0] == b'y'));
 }
+
+#[tokio::test]
+async fn generated_functions_keep_their_scope_and_class_hooks_do_not_run_again() {
+    let made = r#"
+seen = []
+scope = dict(globals(), extra=[5])
+exec("def total(n): return n and sum(extra[0] for _ in 'a') + total(n - 1)\ndef note(): seen.append('noted')", scope)
+total, note = scope["total"], scope["note"]
+del scope
+class Counting(type):
+    def __init__(cls, *arguments, log=seen, **options): log.append(cls.__name__)
+class Base(metaclass=Counting):
+    def __init_subclass__(cls, size, log=seen): cls.size = size; log.append(size)
+class Small(Base, size=1): pass
+"#;
+    let check = r#"
+assert total(2) == 10 and Small.size == 1 and seen == ["Base", 1, "Small"], seen
+class Large(Base, size=2): pass
+note()
+assert seen[3:] == [2, "Large", "noted"]
+"#;
+    for python in pythons() {
+        comes_back(&python, &[made], check).await;
+    }
+}
+
+#[tokio::test]
+async fn what_everyday_code_leaves_behind_brings_no_warning() {
+    let mut sandbox = Sandbox::start(&Executor::local(), &[]).await;
+    let code = "import csv, sqlite3\nwith open('a.csv', 'w') as f: writer = csv.writer(f)\n\
+        closed, live = sqlite3.connect('a.db'), sqlite3.connect('b.db')\ncursor = closed.cursor()\nclosed.close()";
+    sandbox.value(code).await;
+    sandbox.checkpoint().await;
+    let warnings = sandbox.warnings();
+    assert!(warnings.contains("lacks: live."), "{warnings}");
+}
