@@ -99,9 +99,11 @@ def test_a_fork_goes_on_under_the_old_flags_and_leaves_the_old_run(smolith, serv
 def test_a_fork_takes_other_code_another_model_or_a_new_task(smolith, server, priced):
     forked = smolith("runs", "fork", "r", "--step", "1", "--code", "-", "--new-id", "a b", input="price += 7")
     assert forked.stdout == "a b\n" and "smolith resume 'a b'" in forked.stderr and "new task" not in forked.stderr
-    with ChatServer([code("final_answer(price)")]) as other:
+    with ChatServer([code("final_answer(price)")] * 2) as other:
         assert smolith("resume", "a b", "--model", "openai/other", "--api-base", other.url).stdout == "107\n"
-    assert other.requests[0]["model"] == "other" and "Be brief." in json.dumps(other.requests[0])
+        assert smolith("run", "Again.", "--run-id", "a b").stdout == "107\n"
+    assert [request["model"] for request in other.requests] == ["other"] * 2
+    assert "Be brief." in json.dumps(other.requests[0])
 
     smolith("runs", "fork", "r", "--step", "2", "--new-id", "c")
     assert smolith("runs", "delete", "r").returncode == 0

@@ -175,7 +175,14 @@ def test_all_readers_of_a_call_get_one_value_or_none(seed, tmp_path):
         return True
 
     cases = [(chance.choice(["anything"] * 4 + [*HINTS]), source_of(chance), chance.random() < 0.4) for _ in range(900)]
-    fitting = dict(text="'a'", flag="True", day="date(2024,2,29)", site="'live'", line="stored()", wholes="[5]")
+    fitting = {
+        "text": "'a'",
+        "flag": "True",
+        "day": "date(2024,2,29)",
+        "site": "'live'",
+        "line": "stored()",
+        "wholes": "[5]",
+    }
     cases += [(name, (fitting | {"prices": "{'a': 5}"}).get(name, "5"), False) for name in HINTS]
     program = "CASES = [" + ", ".join(f"({name!r}, lambda: {source}, {lies})" for name, source, lies in cases) + "]\n"
     journal = Journal(tmp_path / "runs.db")

@@ -3,8 +3,10 @@
 import asyncio
 import datetime
 import os
+import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from scripted import coder
@@ -176,4 +178,65 @@ def test_pruning_returns_what_it_removed(journal):
     coder("final_answer(1)", journal=journal).run("go", run_id="r")
     assert journal.prune(older_than=datetime.timedelta(days=1)) == []
     assert [run.id for run in journal.prune(max_bytes=0)] == ["r"]
+    assert journal.runs() == []
+
+
+def resume_in_another_sandbox(journal, steps, tools, decision=True):
+    """Each decision is followed by a new agent, as it would be by a new process."""
+    with coder(*steps, tools=tools, journal=journal, approver="defer") as agent:
+        result = agent.run("go", run_id="r", return_full_result=True)
+    while result.state == "paused":
+        [approval] = result.approvals
+        journal.decide("r", approval, decision(approval) if callable(decision) else decision)
+        with coder(steps[-1], tools=tools, journal=journal, approver="defer") as agent:
+            result = agent.resume("r", return_full_result=True)
+    return result.output
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_loop_over_a_saved_set_makes_each_call_once(journal, pay, paid):
+    steps = ["due = set(range(400))\ndue -= set(range(395))\ndue |= {1, 3, 64, 1000}\norder = list(due)"]
+    steps += ["done = [pay(amount) for amount in due]", "final_answer([order, done])"]
+    order, done = resume_in_another_sandbox(journal, steps, [pay])
+    assert paid == order == done
+
+
+def test_calls_that_come_in_another_order_are_never_repeated(journal, pay, paid, tmp_path):
+    (folder := tmp_path / "marks").mkdir()
+    marker = folder / "second"
+    loop = f"import os\nfor amount in [3, 1, 20, 2] if os.path.exists({str(marker)!r}) else [1, 2, 20, 3]: pay(amount)"
+    options = {"tools": [pay], "journal": journal, "approver": "defer", "executor_kwargs": {"read": [folder]}}
+    paused = coder(loop, **options).run("go", run_id="r", return_full_result=True)
+    marker.touch()
+    journal.decide("r", paused.approvals[0], True)
+    agent = coder("final_answer(0)", **options)
+    with pytest.warns(UserWarning) as warned:
+        agent.resume("r")
+    assert paid == [1, 2, 20]
+    for told in (agent.model.seen(), " ".join(str(each.message) for each in warned)):
+        assert re.search(r"another order.*Not made, though they returned: pay\([^)]*3", told)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("edit", [{}, {"note": "edited"}])
+def test_an_approved_path_into_the_workspace_leads_to_its_file(journal, edit):
+    @tool(needs_approval=True)
+    def upload(path: Path, note: str) -> str:
+        """Uploads."""
+        return f"{path.read_text()} {note}"
+
+    steps = ["import os\nopen('report', 'w').write('sums')\npath = os.path.abspath('report')"]
+    steps += ["sent = [upload(path, 'a'), upload(path, 'b')]", "final_answer(sent)"]
+    decide = (lambda approval: Decision.edit(approval.input | edit)) if edit else True
+    sent = resume_in_another_sandbox(journal, steps, [upload], decide)
+    assert sent == (["sums edited"] * 2 if edit else ["sums a", "sums b"])
+
+
+def test_a_fork_that_has_yet_to_go_on_is_pruned_only_on_request(journal):
+    agent = coder("n = 1", "final_answer(n)", journal=journal)
+    agent.run("go", run_id="r")
+    fork = agent.fork("r", step=1)
+    journal.prune(max_bytes=0)
+    assert [run.id for run in journal.runs()] == [fork]
+    journal.prune(max_bytes=0, unfinished=True)
     assert journal.runs() == []

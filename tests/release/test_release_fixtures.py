@@ -104,6 +104,14 @@ def test_a_conversation_goes_on_with_its_memory_variables_and_files(journal):
     assert agent_of("conversation", journal).replay_run("conversation") == [*restored, twice]
 
 
+def test_the_last_released_answer_can_be_forked_after_a_follow_up(journal):
+    first = agent_of("conversation", journal).run("What is left?", run_id="conversation")
+    agent = agent_of("conversation", journal)
+    assert agent.run("What is left?", run_id=agent.fork("conversation", turn=2)) == first
+    with pytest.raises(Exception, match="kept only a run's latest state"):
+        agent.fork("conversation", turn=1)
+
+
 @pytest.mark.parametrize(("rerun", "made"), [("nothing", []), ("code", []), ("all", [("reserve", "bolt")])])
 def test_a_conversation_replays(journal, rerun, made):
     agent = agent_of("conversation", journal)

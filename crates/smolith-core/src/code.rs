@@ -41,6 +41,12 @@ pub trait Session: Send {
         Box::pin(async { Err(crate::Error::config("no code is waiting")) })
     }
 
+    /// The folder on this machine that holds its files. A tool can be given paths into it.
+    #[doc(hidden)]
+    fn folder(&self) -> Option<String> {
+        None
+    }
+
     /// Whether its interpreter had to be replaced since the last step, so that the variables are gone.
     fn has_restarted(&self) -> bool {
         false

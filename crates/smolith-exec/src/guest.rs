@@ -26,7 +26,7 @@ const SHARED: &[(&str, &str)] =
 const GUEST_ONLY: &[(&str, &str)] = modules!(
     "chance" "channel" "charts" "confine" "denials" "exceptions" "forkserver" "groups" "hooks" "instances" "interrupts"
     "linux" "output" "own_modules" "parts" "pickling" "reach" "relay" "relocation" "salvage" "saved_files"
-    "saved_variables" "settings" "state" "tools" "worker" "workspace"
+    "saved_variables" "set_order" "settings" "state" "tools" "worker" "workspace"
 );
 
 static ALL_SOURCES: LazyLock<String> = LazyLock::new(|| python_dict(SHARED.iter().chain(GUEST_ONLY)));

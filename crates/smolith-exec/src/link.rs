@@ -31,6 +31,11 @@ pub(crate) trait Starter: Send {
         known_files: &'a [&'a str],
     ) -> BoxFuture<'a, Result<Link>>;
 
+    /// Where its guests' files are, if that is on this machine.
+    fn folder(&self) -> Option<String> {
+        None
+    }
+
     /// Whether the next guest will find the last one's files.
     fn keeps_files(&self) -> bool {
         false

@@ -289,6 +289,10 @@ impl Session for GuestSession {
         Box::pin(self.run_step(None, host))
     }
 
+    fn folder(&self) -> Option<String> {
+        self.starter.folder()
+    }
+
     fn has_restarted(&self) -> bool {
         self.has_unreported_loss
     }

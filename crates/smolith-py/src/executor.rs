@@ -102,6 +102,10 @@ impl Session for PythonSession {
         })
     }
 
+    fn folder(&self) -> Option<String> {
+        self.inner.as_ref()?.folder()
+    }
+
     fn has_restarted(&self) -> bool {
         self.inner.as_ref().is_some_and(|inner| inner.has_restarted())
     }

@@ -112,7 +112,7 @@ impl Shared {
     }
 
     /// Asks the interpreter that the agent launched, if that is still there and not in use.
-    fn ask_own(&self, ask: impl FnOnce(&mut dyn Session) -> bool) -> Option<bool> {
+    fn ask_own<T>(&self, ask: impl FnOnce(&mut dyn Session) -> T) -> Option<T> {
         let is_own = |state: &State| !state.is_stale && state.started == self.launched_at;
         let mut slot = self.session.try_lock().ok().filter(|_| is_own(&lock(&self.state)))?;
         Some(ask(&mut *slot.as_mut()?.0))
@@ -165,6 +165,10 @@ impl Session for Shared {
 
     fn run_on<'a>(&'a mut self, host: &'a dyn Host) -> BoxFuture<'a, Result<CodeOutcome>> {
         Box::pin(async move { Ok(self.noted(self.ready().await?.0.run_on(host).await?)) })
+    }
+
+    fn folder(&self) -> Option<String> {
+        self.ask_own(|session| session.folder())?
     }
 
     fn has_restarted(&self) -> bool {

@@ -176,6 +176,8 @@ impl Conversation {
                 Some(left) if recorder.has_rested_since(left).await? => {}
                 _ => self.sandbox = Sandbox::default(),
             }
+            // A fork begins here, perhaps with another model.
+            self.setup.iter().filter(|_| recorder.is_new_fork()).for_each(|setup| recorder.note_setup(setup));
             let task;
             (task, self.memory) = recorder.resume_turn(settings.style).await?;
             let run = Run::start(settings, &task, &mut self.memory)?;

@@ -79,16 +79,16 @@ pub async fn fork(journal: &Journal, ForkArgs { at, code, new_id }: ForkArgs, as
     Ok(())
 }
 
-/// What to type to go on with a fork.
-struct Ways {
-    resume: String,
+/// What to type to go on with a run.
+pub struct Ways {
+    pub resume: String,
     other_model: Option<String>,
     new_task: String,
 }
 
 impl Ways {
     /// Only whatever started the run has its agent: a cluster, this command, or a program.
-    async fn to_go_on(journal: &Journal, id: &str) -> Result<Self> {
+    pub async fn to_go_on(journal: &Journal, id: &str) -> Result<Self> {
         let (word, literal) = (shlex::try_quote(id).unwrap_or_default(), json!(id));
         Ok(if let Ok(Some((agent, _))) = journal.queued(id).await {
             Self {

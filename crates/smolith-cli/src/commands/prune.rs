@@ -31,14 +31,15 @@ const SIZE_UNITS: &[(&[&str], u64)] = &[
 ];
 
 #[derive(Args)]
+#[command(group(clap::ArgGroup::new("limit").args(["older_than", "max_size"]).required(true).multiple(true)))]
 pub struct PruneArgs {
     /// Remove the runs that were last written longer ago than this, such as 12h, 30d or 8w
-    #[arg(long, value_name = "AGE", value_parser = seconds, required_unless_present = "max_size")]
+    #[arg(long, value_name = "AGE", value_parser = seconds)]
     older_than: Option<u64>,
     /// Remove the least recently written, until the rest take about this much, such as 500MB or 2GB
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
     max_size: Option<u64>,
-    /// Remove paused and interrupted runs too. Running and queued ones always stay
+    /// Remove paused, interrupted and newly forked runs too. Running and queued ones always stay
     #[arg(long)]
     unfinished: bool,
     /// Only list what would go
@@ -63,8 +64,11 @@ pub async fn prune(journal: &Journal, arguments: PruneArgs, as_json: bool) -> Re
         size(pruned.kept_bytes)
     ));
     if !pruned.spared.is_empty() {
-        let remedy =
-            if unfinished { "" } else { " --unfinished removes those that are paused or interrupted." };
+        let remedy = if unfinished {
+            ""
+        } else {
+            " --unfinished removes those that are paused, interrupted or newly forked."
+        };
         console::note(&format!("Kept {} that did not finish yet.{remedy}", counted(pruned.spared.len())));
     }
     Ok(())

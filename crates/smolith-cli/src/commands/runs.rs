@@ -11,7 +11,7 @@ use smolith::models::{OnProgress, Reply, Request};
 use smolith::{BoxFuture, Decision, Error, EventKind, Journal, Model, Result};
 use smolith_core::text::one_line;
 
-use super::fork::{ForkArgs, fork, place};
+use super::fork::{ForkArgs, Ways, fork, place};
 use super::prune::{PruneArgs, prune};
 use super::results::save;
 use super::session::{print_json, stored_flags};
@@ -238,7 +238,7 @@ async fn decide(
     };
     let decision = by.into_iter().fold(decision(approval.tool.is_none())?, Decision::by);
     journal.decide(id, &approval.id, decision).await?;
-    console::note(&format!("Decided. To go on: smolith resume {}", shlex::try_quote(id).unwrap_or_default()));
+    console::note(&format!("Decided. To go on: {}", Ways::to_go_on(journal, id).await?.resume));
     Ok(())
 }
 

@@ -111,11 +111,31 @@ pub fn call_changed(tool: &str, before: &Value, outcome: &str) -> String {
 }
 
 /// A step that was run again after a pause called `tool` differently, and the call was made as it was the first time.
-pub fn call_kept(tool: &str, before: &Value) -> String {
+pub fn call_kept(tool: &str, before: &Value, now: &Value) -> String {
     format!(
-        "The last step was paused for an approval and then run again. This time it gave {tool} other arguments, but the \
-         call was made as it was the first time: {tool}({}). Variables that went into it may now differ from that.",
+        "The last step was paused for an approval and then run again. This time it gave {tool} other arguments, {}, but \
+         the call was made as it was the first time: {tool}({}). Variables that went into it may now differ from that.",
+        crate::text::head(&now.to_string(), 500),
         crate::text::head(&before.to_string(), 500)
+    )
+}
+
+/// A step that was run again after a pause got the results of the calls `made` for others, and then made one of them.
+pub fn calls_reordered(made: &[(&str, &Value)], never_made: &[(&str, &Value)]) -> String {
+    let list = |calls: &[(&str, &Value)]| {
+        let calls = calls
+            .iter()
+            .map(|(tool, given)| format!("{tool}({})", crate::text::head(&given.to_string(), 200)));
+        Some(calls.collect::<Vec<_>>().join(", "))
+            .filter(|list| !list.is_empty())
+            .unwrap_or("none".to_owned())
+    };
+    format!(
+        "This step was run again after a pause, and made its calls in another order, so it got results that belong to \
+         other calls. Already made, once: {}. Not made, though they returned: {}. Make the missing calls in a new step, \
+         in sorted order.",
+        list(made),
+        list(never_made)
     )
 }
 

@@ -14,6 +14,15 @@ impl Value {
         self.buffers == other.buffers && is_same(&self.encoded, &other.encoded)
     }
 
+    /// With its paths into one sandbox's folder leading into another's, if both are known.
+    pub fn moved(&self, from: &Option<String>, to: &Option<String>) -> Self {
+        let mut encoded = Json::clone(&self.encoded);
+        if let (Some(from), Some(to)) = (from, to) {
+            replace_text(&mut encoded, from, to);
+        }
+        Self { encoded: encoded.into(), ..self.clone() }
+    }
+
     /// The value that a person means by `edited`, having seen this one as JSON. What they left alone stays what it
     /// was, even if JSON cannot hold it.
     pub fn edited(&self, edited: &Json) -> Self {
@@ -77,6 +86,15 @@ impl Value {
         let mut found = Vec::new();
         differences(&self.to_json(), &other.to_json(), &mut found);
         found
+    }
+}
+
+fn replace_text(json: &mut Json, old: &str, new: &str) {
+    match json {
+        Json::String(text) => *text = text.replace(old, new),
+        Json::Array(items) => items.iter_mut().for_each(|item| replace_text(item, old, new)),
+        Json::Object(fields) => fields.values_mut().for_each(|field| replace_text(field, old, new)),
+        _ => {}
     }
 }
 

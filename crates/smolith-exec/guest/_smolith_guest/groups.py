@@ -40,11 +40,17 @@ class Group:
         self.modules: set[str] = set()
         # Such memory changes with its file, and the file with it, leaving no trace.
         self.maps_file = False
+        # Whether they hold `numpy.nan` or `math.nan`, which equal nothing, and so are found by identity alone.
+        self.has_nan = False
+        # Their sets, until they are saved.
+        self.sets: list[set[Any]] = []
 
     def absorb(self, other: Group) -> None:
         self.variables += other.variables
         self.is_plain &= other.is_plain
         self.maps_file |= other.maps_file
+        self.has_nan |= other.has_nan
+        self.sets += other.sets
         self.names |= other.names
         self.modules |= other.modules
 
@@ -61,12 +67,16 @@ class Survey:
         self._containers: set[type] = set()
         self._sorted: set[type] = set()
         self._arrays: dict[int, Any] = {}
+        self._sets: dict[int, tuple[str, set[Any]]] = {}
+        self._nans = pickling.named_nans().keys()
         try:
             self._walk_all(variables)
         except Exception:
             for name in variables:
                 self._merge(next(iter(variables)), name)
                 self._groups[name].is_plain = False
+        for name, items in self._sets.values():
+            self._groups[name].sets.append(items)
         order = {name: at for at, name in enumerate(variables)}
         self.groups = list({id(group): group for group in self._groups.values()}.values())
         for group in self.groups:
@@ -87,22 +97,27 @@ class Survey:
             if type(value) in (str, bytes) and len(value) > _LONG_TEXT:
                 self._claim(value, name)
             foreign[name] = self._walk([value], name)
-        # A library may count on its arrays being copied, as pandas does.
-        arrays = dict(self._arrays)
+        # A library may count on its arrays being copied, as pandas does, and may not save its sets at all.
+        arrays, sets = dict(self._arrays), dict(self._sets)
         for name, objects in foreign.items():
             while objects:
                 objects = self._walk(gc.get_referents(*objects), name)
-        self._arrays = arrays
+        self._arrays, self._sets = arrays, sets
 
     def _walk(self, level: list[Any], name: str) -> list[Any]:
         """Returns the objects of libraries that it met, without looking into them."""
         foreign: list[Any] = []
         values, containers = self._values, self._containers
         while level:
-            for kind in set(map(type, level)) - self._sorted:
+            kinds = set(map(type, level))
+            for kind in kinds - self._sorted:
                 self._sort(kind)
+            if float in kinds and not self._nans.isdisjoint(map(id, level)):
+                self._groups[name].has_nan = True
             level = [each for each in level if type(each) not in values]
             counts = list(map(sys.getrefcount, level))
+            if set in kinds:
+                self._sets |= {id(each): (name, each) for each in level if type(each) is set and len(each) > 1}
             others = {id(each): each for each in level if type(each) not in containers}
             level = gc.get_referents(
                 *[

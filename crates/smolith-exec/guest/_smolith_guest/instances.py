@@ -89,3 +89,13 @@ def _view(base: Any, shape: Any, dtype: Any, offset: int, strides: Any, is_writa
     view = sys.modules["numpy"].ndarray(shape, dtype, base.ravel("K"), offset, strides)
     view.flags.writeable &= is_writable
     return view
+
+
+def reduce_mapped_array(array: Any) -> Any:
+    """`pickle` would copy its data, and what is written to the copy would never reach the file."""
+    if array._mmap is None:
+        return NotImplemented
+    if array.base is not array._mmap or array.mode == "c" or array.filename is None:
+        raise TypeError("only an array that stands for its file can be mapped again")
+    mode, order = array.mode.replace("w", "r"), "C" if array.flags.c_contiguous else "F"
+    return type(array), (os.fspath(array.filename), array.dtype, mode, array.offset, array.shape, order)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _Function: Any = type(lambda: None)
 _Code = type((lambda: None).__code__)
 _Cell: Any = type((lambda value: lambda: value)(None).__closure__[0])  # type: ignore[index]
+_Method: Any = type(_Function.__get__(lambda: None, 0))
 _Module = type(sys)
 _MappingProxy: Any = type(vars(type))
 _FUNCTION_FIELDS = ("__defaults__", "__kwdefaults__", "__dict__", "__qualname__", "__module__", "__doc__")
@@ -54,6 +55,26 @@ class Pickler(_pickle.Pickler):
         return instances.reduce(value)
 
 
+class _NanPickler(Pickler):
+    """Slower, since it is asked about every object."""
+
+    nans: dict[int, str]
+
+    def persistent_id(self, value: Any) -> str | None:
+        return self.nans.get(id(value))
+
+
+class Unpickler(_pickle.Unpickler):
+    def persistent_load(self, module: str) -> Any:
+        return _attribute(module, "nan")
+
+
+def named_nans() -> dict[int, str]:
+    """The module of each, by its id."""
+    modules = {name: vars(sys.modules[name]) for name in ("math", "numpy") if sys.modules.get(name)}
+    return {id(fields["nan"]): name for name, fields in modules.items() if "nan" in fields}
+
+
 def is_tool(function: Any) -> bool:
     return bool(function.__globals__.get("__name__") == f"{__package__}.tools")
 
@@ -61,11 +82,24 @@ def is_tool(function: Any) -> bool:
 def is_importable(value: Any) -> bool:
     if value.__module__ == "builtins" and isinstance(value, type):
         return True
-    is_own = value.__module__ == "__main__" or value.__module__ in own_modules.files
-    found: Any = None if is_own else sys.modules.get(value.__module__)
+    found: Any = None if _is_own(value) else sys.modules.get(value.__module__)
     for name in value.__qualname__.split("."):
         found = getattr(found, name, None)
     return found is value or (isinstance(value, type) and not value.__flags__ & 1 << 9)
+
+
+def _is_own(value: Any) -> bool:
+    return bool(value.__module__ == "__main__" or value.__module__ in own_modules.files)
+
+
+def _reduce_method(method: Any) -> Any:
+    """`pickle` would look it up by name, perhaps in a class that has yet to be filled."""
+    is_own = type(method.__func__) is _Function and _is_own(method.__func__)
+    return (_method, (method.__func__, method.__self__)) if is_own else NotImplemented
+
+
+def _method(function: Any, owner: Any) -> Any:
+    return _Method(function, owner)
 
 
 def _tool(name: str) -> Any:
@@ -257,6 +291,7 @@ def _new_lock(name: str) -> Any:
 _REDUCERS: dict[type, Callable[[Any], Any]] = {
     _Code: lambda code: (_code, (sys.hexversion >> 16, marshal.dumps(code))),
     _MappingProxy: lambda proxy: (_mapping_proxy, (gc.get_referents(proxy)[0],)),
+    _Method: _reduce_method,
     property: lambda field: (property, (field.fget, field.fset, field.fdel, field.__doc__)),
     classmethod: lambda method: (classmethod, (method.__func__,)),
     staticmethod: lambda method: (staticmethod, (method.__func__,)),
@@ -268,6 +303,7 @@ _LIBRARY_REDUCERS: dict[tuple[str, str], Callable[[Any], Any]] = {
         NotImplemented if is_importable(cached) else (_cached, (cached.__wrapped__, cached.cache_parameters()))
     ),
     ("functools", "cached_property"): lambda field: (_cached_property, (field.func, field.attrname)),
+    ("numpy", "memmap"): instances.reduce_mapped_array,
     ("typing", "TypeVar"): lambda variable: (_type_variable, (variable.__name__,)),
     ("typing", "ForwardRef"): lambda reference: (type(reference), (reference.__forward_arg__,)),
     ("_thread", "lock"): lambda _: (_new_lock, ("Lock",)),
@@ -278,10 +314,10 @@ _LIBRARY_REDUCERS: dict[tuple[str, str], Callable[[Any], Any]] = {
 class Dump:
     """Pickles values one after another. They stay apart, yet what they share is still shared when read back."""
 
-    def __init__(self, limit: int) -> None:
-        _Shell.known = {}
+    def __init__(self, limit: int, has_nan: bool) -> None:
+        _Shell.known, _NanPickler.nans = {}, named_nans()
         self._output = _Output(limit)
-        self._pickler = Pickler(self._output, 5, buffer_callback=self._output.keep_aside)
+        self._pickler = (_NanPickler if has_nan else Pickler)(self._output, 5, buffer_callback=self._output.keep_aside)
 
     def add(self, value: object) -> list[Any]:
         """The pickle, then its large buffers, which are not copied. After an error this dump is spoilt."""

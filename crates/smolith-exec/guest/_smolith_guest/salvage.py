@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 
-from . import interrupts
+from . import interrupts, pickling
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,6 +36,9 @@ class Salvage(pickle._Unpickler):
         self._spoilt: dict[int, Any] = {}
         self._operands: list[Any] = []
         self._patience = 0
+
+    def persistent_load(self, module: str) -> Any:
+        return pickling.Unpickler.persistent_load(self, module)  # type: ignore[arg-type]
 
     def read_next(self, patience: int) -> Any:
         self._patience = patience

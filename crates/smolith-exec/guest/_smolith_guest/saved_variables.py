@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import _pickle
 import io
 import sys
+import time
 
-from . import instances, interrupts, own_modules, pickling
+from . import instances, interrupts, own_modules, pickling, set_order
 from .groups import Survey
 from .parts import TooLarge
 from .records import Linked
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 # pyplot holds these for the code, which need not have named them.
 _FIGURES = "the open figures"
+# With a variable's name, the last pickle of its group.
+_SETS = "the order of the sets in "
+_SECONDS_FOR_SETS = 5
 # The host signals 20 times a second, so these allow two seconds, and one more for each megabyte.
 _PATIENCE = 40
 _BYTES_PER_SIGNAL = 50_000
@@ -61,7 +64,7 @@ class SavedVariables:
             for group in (earlier or [] if reached is not None else [])
             if id(group) not in changed and all(ids.get(name) == self._ids[name] for name in group.variables)
         ]
-        unchanged = {name for group in kept for name in group.variables}
+        unchanged = {name for group in kept for name in _pickled_names(group)}
         self._part_names = {name: parts for name, parts in self._part_names.items() if name in unchanged}
         self._parts.keep(part for parts in self._part_names.values() for part in parts)
         failed_before = set(self.unsaved)
@@ -69,7 +72,7 @@ class SavedVariables:
         groups = self._save_all({name: variables[name] for name in variables if name not in unchanged}, failed_before)
         self._groups, self._ids = kept + groups, ids
         counts = {name: len(parts) for name, parts in self._part_names.items()}
-        saved = [{name: counts[name] for name in group.variables if name in counts} for group in self._groups]
+        saved = [{name: counts[name] for name in _pickled_names(group) if name in counts} for group in self._groups]
         return {"groups": saved, "order": list(variables), "own modules": own_modules.files}, reached is None
 
     def _save_all(self, variables: dict[str, Any], failed_before: set[str]) -> list[Group]:
@@ -80,16 +83,20 @@ class SavedVariables:
             groups, instances.array_bases = survey.groups, survey.shared_arrays()
             del survey
             for group in groups:
-                self._save_group({name: variables[name] for name in group.variables}, failed_before)
+                values = {name: variables[name] for name in group.variables}
+                if group.sets and group.variables[0] != "_":
+                    values[_SETS + group.variables[0]] = list(map(set_order.note, group.sets))
+                group.sets = []
+                self._save_group(values, group.has_nan, failed_before)
             return groups
         finally:
             sys.modules["__main__"], instances.array_bases = main, {}
 
-    def _save_group(self, variables: dict[str, Any], suspects: set[str]) -> None:
+    def _save_group(self, variables: dict[str, Any], has_nan: bool, suspects: set[str]) -> None:
         # A failure spoils the pickles after it, so those that failed before are first tried alone.
         for name in suspects & variables.keys() if len(variables) > 1 else ():
-            self._pickle({name: variables[name]})
-        while (pickles := self._pickle(variables)) is None:
+            self._pickle({name: variables[name]}, False)
+        while (pickles := self._pickle(variables, has_nan)) is None:
             continue
         names = {name: [f"variable/{name}/{at}" for at in range(len(pieces))] for name, pieces in pickles.items()}
         try:
@@ -98,12 +105,12 @@ class SavedVariables:
             )
         except TooLarge:
             self.unsaved[max(pickles, key=lambda name: sum(map(len, pickles[name])))] = "size"
-            return self._save_group(variables, set())
+            return self._save_group(variables, has_nan, set())
         self._part_names.update(names)
 
-    def _pickle(self, variables: dict[str, Any]) -> dict[str, list[Any]] | None:
+    def _pickle(self, variables: dict[str, Any], has_nan: bool) -> dict[str, list[Any]] | None:
         """None if one more of them turns out not to be savable."""
-        dump, pickles = pickling.Dump(self._parts.largest), {}
+        dump, pickles = pickling.Dump(self._parts.largest, has_nan), {}
         for name in [name for name in variables if name not in self.unsaved]:
             before = interrupts.overdue_count
             try:
@@ -129,6 +136,7 @@ class SavedVariables:
                 elif any(map(relocation.occurs_in, pieces)):
                     stale.append(name)
             values |= _load(pickles)
+        disordered = _order_sets({name: values.pop(name) for name in list(values) if name.startswith(_SETS)})
         namespace = self._worker.namespace
         for name in [name for name in index["order"] if name in values and name != _FIGURES]:
             module, _, field = name.rpartition(".")
@@ -139,7 +147,24 @@ class SavedVariables:
             elif not (issubclass(type(value), Linked) and value._reference and isinstance(namespace.get(name), Linked)):
                 namespace[name] = value
         lost = [name for name in index["order"] if name not in values and name not in namespace]
-        return lost + [f"the absolute paths in {name}" for name in stale if name in values]
+        return lost + disordered + [f"the absolute paths in {name}" for name in stale if name in values]
+
+
+def _pickled_names(group: Group) -> list[str]:
+    return [*group.variables, _SETS + group.variables[0]]
+
+
+def _order_sets(notes: dict[str, Any]) -> list[str]:
+    """Returns the names of those in which a set keeps another order."""
+    deadline = time.process_time() + _SECONDS_FOR_SETS
+
+    def restore(items: set[Any], order: list[Any], size: int) -> bool:
+        try:
+            return set_order.restore(items, order, size, deadline)
+        except (Exception, interrupts.Overdue):
+            return False
+
+    return [name for name in notes if False in [restore(*note) for note in notes[name]]]
 
 
 def _is_used_up(value: Any) -> bool:
@@ -168,7 +193,7 @@ def _load(pickles: dict[str, list[Any]]) -> dict[str, Any]:
     pickles.clear()
     values = {}
     try:
-        read = _pickle.Unpickler(io.BytesIO(data), buffers=buffers).load
+        read = pickling.Unpickler(io.BytesIO(data), buffers=buffers).load
         for name in patience:
             interrupts.patience = patience[name]
             values[name] = read()

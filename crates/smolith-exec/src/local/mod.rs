@@ -128,6 +128,10 @@ impl Starter for LocalStarter {
         })
     }
 
+    fn folder(&self) -> Option<String> {
+        self.workspace.as_ref()?.root.to_str().map(str::to_owned)
+    }
+
     fn keeps_files(&self) -> bool {
         self.workspace.as_ref().is_some_and(|workspace| workspace.is_usable())
     }

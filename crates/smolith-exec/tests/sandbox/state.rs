@@ -392,3 +392,48 @@ async fn what_everyday_code_leaves_behind_brings_no_warning() {
     let warnings = sandbox.warnings();
     assert!(warnings.contains("lacks: live."), "{warnings}");
 }
+
+#[tokio::test]
+async fn a_set_keeps_its_order_or_is_named() {
+    let made = r#"
+import random
+random.seed(1)
+def some(size): return {random.choice([random.randrange(999), f"c{random.randrange(999)}"]) for _ in range(size)}
+sets = [some(size) for size in range(300)] + [some(size) | some(size) for size in range(50)]
+rest = {f"cust{n}" for n in range(40)}
+rest -= {f"cust{n}" for n in range(32)}
+orders = [list(each) for each in [*sets, rest]]
+"#;
+    for python in pythons() {
+        comes_back(&python, &[made, "n = 1"], "assert [list(each) for each in [*sets, rest]] == orders")
+            .await;
+    }
+    let (_, lost) = after(&Executor::local(), &["class C: pass\nthings = {C() for _ in range(5000)}"]).await;
+    assert_eq!(lost, ["the order of the sets in things"]);
+}
+
+#[tokio::test]
+async fn nan_validators_and_mapped_arrays_work_as_before() {
+    if with_packages(&Executor::local(), &["pandas", "pydantic"]).await.is_none() {
+        return;
+    }
+    let made = r#"
+import math, numpy as np, pandas as pd, pydantic
+missing, labels, column = [np.nan, math.nan], {np.nan: "unknown"}, pd.Series(["a", np.nan], dtype=object)
+class Order(pydantic.BaseModel):
+    size: int
+    @pydantic.field_validator("size")
+    @classmethod
+    def double(cls, size): return size * 2
+orders = [Order(size=1)]
+mapped = np.memmap("data", "u1", "w+", shape=2)
+mapped[0] = 7
+"#;
+    let check = r#"
+assert np.nan in missing and math.nan in missing and labels[column[1]] == "unknown"
+assert orders == [Order(size=1)] and orders[0].size == 2
+mapped[1] = 8
+assert list(open("data", "rb").read()) == [7, 8]
+"#;
+    comes_back(&Executor::local(), &[made], check).await;
+}

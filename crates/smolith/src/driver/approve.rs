@@ -88,6 +88,7 @@ impl<'a> Question<'a> {
             given: given.clone(),
             shown: shown.clone(),
             edited: None,
+            folder: None,
             subject: scope.subject(spec.map(|spec| spec.name.as_str())),
         });
         let asked: Option<Approval> = scope.recall(&format!("approval/{}", request.id))?;
@@ -110,6 +111,18 @@ impl<'a> Question<'a> {
             question.ask_about(shown.clone(), "the earlier request did not show exactly what would run")?;
         }
         Ok(question)
+    }
+
+    /// The files that the user was asked about now lie in this sandbox `folder`.
+    pub fn move_to(&mut self, folder: &Option<String>) {
+        let Request { given, shown, edited, folder: earlier, .. } = &mut self.request;
+        for value in [given, shown].into_iter().chain(edited.as_mut().map(|source| &mut source.arguments)) {
+            *value = value.moved(earlier, folder);
+        }
+        if let Some(Decision::Edit(edit)) = &mut self.recorded {
+            *edit = Value::from(edit.take()).moved(earlier, folder).to_json();
+        }
+        earlier.clone_from(folder);
     }
 
     /// Waits for a decision. Call [`settle`](Self::settle) once an approval has proved usable.

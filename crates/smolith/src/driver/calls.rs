@@ -22,7 +22,7 @@ type CallResult = Result<Value, ToolError>;
 
 /// Runs the calls of one reply side by side. One that stops the run lets the others end first.
 pub(super) async fn call_all(scope: &Arc<Scope>, calls: Vec<(String, Value)>) -> Flow<Vec<CallResult>> {
-    let step = Calls::new(scope)?;
+    let step = Calls::new(scope, None)?;
     join_all(calls.iter().map(|(tool, arguments)| step.call(tool, arguments.clone(), false)))
         .await
         .into_iter()
@@ -37,9 +37,9 @@ pub(super) struct Calls {
 }
 
 impl Calls {
-    pub fn new(scope: &Arc<Scope>) -> Flow<Self> {
+    pub fn new(scope: &Arc<Scope>, folder: Option<String>) -> Flow<Self> {
         let slots = Semaphore::new(scope.agent.parts.max_parallel_calls.min(Semaphore::MAX_PERMITS));
-        Ok(Self { scope: scope.clone(), ledger: Ledger::new(scope)?, slots })
+        Ok(Self { scope: scope.clone(), ledger: Ledger::new(scope, folder)?, slots })
     }
 
     /// Makes a call. If it `is_alone`, no other thread of the code is making one.
@@ -73,7 +73,7 @@ impl Calls {
             prepare::announce(scope, call, &call.arguments);
             Err(ToolError::new(self.ledger.report_unknown(&id, &spec.name, &call.arguments)?))
         } else {
-            match prepare::approved(scope, call).await? {
+            match prepare::approved(scope, call, &self.ledger.folder).await? {
                 Ok(prepared) => self.run(&id, call.position, prepared).await?,
                 Err(error) => Err(error),
             }

@@ -59,10 +59,11 @@ impl Driver {
     }
 
     async fn execute(&self, code: &str) -> Flow<(CodeOutcome, Checkpoint)> {
-        let host = StepHost { scope: &self.scope, calls: Calls::new(&self.scope)?, stop: Mutex::default() };
         let sandbox = &mut *self.sandbox.lock().await;
         let gone = || Error::new(ErrorKind::Executor, "the sandbox is gone: resume the run");
         let session = sandbox.session.as_mut().ok_or_else(gone)?;
+        let calls = Calls::new(&self.scope, session.folder())?;
+        let host = StepHost { scope: &self.scope, calls, stop: Mutex::default() };
         let outcome = match std::mem::replace(&mut sandbox.standing, Standing::Ahead) {
             Standing::Waiting(progress) => {
                 host.calls.ledger.go_on_from(progress);

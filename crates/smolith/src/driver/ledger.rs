@@ -21,6 +21,9 @@ const REORDERING: Duration = Duration::from_secs(2);
 struct Intent {
     tool: String,
     arguments: Value,
+    /// The folder of the sandbox that made it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    folder: Option<String>,
 }
 
 /// A call that has its place in the step.
@@ -39,6 +42,8 @@ pub(super) struct Admitted {
 pub(super) struct Ledger {
     scope: Arc<Scope>,
     step: String,
+    /// That of the present sandbox. A restored state's paths lead there, so those in earlier calls must too.
+    pub folder: Option<String>,
     /// Whether the user was asked about a call in an earlier attempt, or about one of a managed agent.
     has_asked: bool,
     book: Mutex<Book>,
@@ -63,10 +68,14 @@ pub(crate) struct Progress {
     finished: BTreeSet<String>,
     /// What this attempt believes that it gave a tool, which got the first attempt's arguments instead.
     never_sent: Vec<String>,
+    /// The earlier calls whose results it got for calls with other arguments, each with those arguments.
+    kept: Vec<(Admitted, Value)>,
+    /// It has made one of those as it was, so it makes its calls in another order, and they do not pair off.
+    is_reordered: bool,
 }
 
 impl Ledger {
-    pub fn new(scope: &Arc<Scope>) -> Flow<Self> {
+    pub fn new(scope: &Arc<Scope>, folder: Option<String>) -> Flow<Self> {
         let step = scope.step_id();
         let recorded =
             scope.recorder().map(|recorder| recorder.recall_all(&format!("intent/{step}/"))).transpose()?;
@@ -76,7 +85,8 @@ impl Ledger {
         earlier.sort_by_key(|(number, _)| *number);
 
         let mut book = Book::default();
-        for (number, intent) in earlier {
+        for (number, mut intent) in earlier {
+            intent.arguments = intent.arguments.moved(&intent.folder, &folder);
             let id = format!("{step}.{number}");
             book.next = number.saturating_add(1);
             match scope.agent.settings.toolbox.check(&intent.tool, &intent.arguments) {
@@ -96,7 +106,7 @@ impl Ledger {
         let has_asked = scope
             .recorder()
             .is_some_and(|recorder| recorder.under(&asked).any(|(id, _)| !id.starts_with("code")));
-        Ok(Self { scope: scope.clone(), step, has_asked, book: book.into() })
+        Ok(Self { scope: scope.clone(), step, folder, has_asked, book: book.into() })
     }
 
     pub fn note_finished(&self, call: Admitted) {
@@ -127,6 +137,11 @@ impl Ledger {
             }
             Err(error) => return Ok(Err(error)),
         };
+        if let Some(text) = self.reordering(&call) {
+            self.scope.warn(&text);
+            self.scope.tell_model(text.clone());
+            return Ok(Err(ToolError::new(text)));
+        }
         let start = Instant::now();
         let before = loop {
             match self.try_admit(&call) {
@@ -147,12 +162,13 @@ impl Ledger {
         }
         // What the user approved must run, though it was made from the clock, say. With one thread, the calls of both
         // attempts pair off in order.
-        if self.has_asked && is_alone {
+        if self.has_asked && is_alone && !self.book.lock().progress.is_reordered {
             let mut book = self.book.lock();
             book.earlier.retain(|earlier| earlier.id != before.id);
             book.progress.never_sent.extend(call.arguments.differences_from(&before.arguments));
+            book.progress.kept.push((*before.clone(), call.arguments.clone()));
             drop(book);
-            let text = prompts::call_kept(tool, &before.arguments);
+            let text = prompts::call_kept(tool, &before.arguments, &call.arguments);
             self.scope.warn(&text);
             self.scope.tell_model(text);
             return Ok(Ok(*before));
@@ -164,6 +180,30 @@ impl Ledger {
         let text = prompts::call_changed(tool, &before.arguments, &outcome);
         self.scope.warn(&text);
         Ok(Err(ToolError::new(text)))
+    }
+
+    /// Why `call` must not run, if an earlier call just like it has served for another one.
+    fn reordering(&self, call: &Admitted) -> Option<String> {
+        let book = &mut *self.book.lock();
+        let is_same = |earlier: &Admitted| {
+            earlier.position == call.position && earlier.arguments.is_same_as(&call.arguments)
+        };
+        let kept = &book.progress.kept;
+        if book.earlier.iter().any(is_same) || !kept.iter().any(|(earlier, _)| is_same(earlier)) {
+            return None;
+        }
+        let was_made = |arguments: &Value| {
+            let all = kept.iter().map(|(earlier, _)| earlier).chain(&book.earlier);
+            all.into_iter().any(|earlier| earlier.arguments.is_same_as(arguments))
+        };
+        let never_made = kept.iter().filter(|(_, arguments)| !was_made(arguments));
+        let never_made: Vec<_> =
+            never_made.map(|(earlier, arguments)| (self.tool_of(earlier), arguments)).collect();
+        let made: Vec<_> =
+            kept.iter().map(|(earlier, _)| (self.tool_of(earlier), &earlier.arguments)).collect();
+        let text = prompts::calls_reordered(&made, &never_made);
+        book.progress.is_reordered = true;
+        Some(text)
     }
 
     /// The error is an earlier call of which this may be a changed form.
@@ -188,7 +228,7 @@ impl Ledger {
         let tool = self.scope.agent.settings.toolbox.spec(call.position).name.clone();
         self.scope.record(
             format!("intent/{}/{number}", self.step),
-            &Intent { tool, arguments: call.arguments.clone() },
+            &Intent { tool, arguments: call.arguments.clone(), folder: self.folder.clone() },
         );
         Ok(Admitted {
             id: format!("{}.{number}", self.step),
@@ -206,7 +246,7 @@ impl Ledger {
     pub fn take_left_out(&self) -> Flow<Vec<Admitted>> {
         let mut earlier = std::mem::take(&mut self.book.lock().earlier);
         let unusable = std::mem::take(&mut self.book.lock().unusable);
-        for (id, Intent { tool, arguments }) in
+        for (id, Intent { tool, arguments, .. }) in
             unusable.iter().filter(|(id, _)| self.has_started(id) || self.scope.has_asked(id))
         {
             self.expect_no_call(id, tool)?;

@@ -16,7 +16,11 @@ const CHANGED: &str = "the arguments have changed since they were shown";
 const EDIT_CHANGED: &str = "the tool makes something else of the edit than was typed";
 
 /// The call as it may run, or why it may not.
-pub(super) async fn approved(scope: &Scope, call: &Admitted) -> Flow<Result<Prepared, ToolError>> {
+pub(super) async fn approved(
+    scope: &Scope,
+    call: &Admitted,
+    folder: &Option<String>,
+) -> Flow<Result<Prepared, ToolError>> {
     let spec = scope.agent.settings.toolbox.spec(call.position);
     let has_asked = scope.has_asked(&call.id);
     let is_listed = scope.agent.parts.tools_needing_approval.contains(&spec.name);
@@ -33,6 +37,7 @@ pub(super) async fn approved(scope: &Scope, call: &Admitted) -> Flow<Result<Prep
     }
     let unconverted = call.unconverted.decode(Writer::Guest).unwrap_or_default();
     let mut question = Question::open(scope, &call.id, Some(spec), [&unconverted, &call.arguments, shown])?;
+    question.move_to(folder);
     announce(scope, call, &question.request.shown);
     if let Some(recorder) = scope.recorder().filter(|_| !question.request.given.is_same_as(&call.arguments)) {
         recorder.expect_arguments(&call.id, &question.request.given, &call.arguments)?;

@@ -127,7 +127,7 @@ impl Journal {
             .take_while(|(event, events)| Moment { turn: event.turn, events: *events } <= cut.moment);
         let kept = kept.count();
         let later_calls = self.calls_among(id, &events[kept..], &outlines[kept..]).await?;
-        let warning = not_undone(id, &later_calls);
+        let warning = not_undone(&cut.origin, &later_calls);
 
         let mut recorder = Recorder::open(self, &at.id.unwrap_or_else(new_id)).await?;
         let written = async {
@@ -195,8 +195,10 @@ impl Journal {
         let origin = Origin { run: id.clone(), turn, step };
         let has_ended = !actions.contains(&(turn, step.saturating_add(1)))
             && !self.store.entries(id, &format!("turn/{turn}/answer")).await?.is_empty();
+        let is_last_in_format_1 =
+            turn == run.turns || self.began_in_format_2(id, turn.saturating_add(1)).await?;
         match self.entry::<Point>(id, &format!("turn/{turn}/point/{step}")).await? {
-            point if has_ended && (point.is_some() || turn == run.turns) => {
+            point if has_ended && (point.is_some() || is_last_in_format_1) => {
                 Ok(Cut { origin, moment: Moment::end_of(turn), point: None })
             }
             Some(point) => {
@@ -210,10 +212,15 @@ impl Journal {
             }
             None => Err(Error::config(format!(
                 "smolith 0.1.0 recorded step {step} of turn {turn} of the run {}, and kept only a run's latest state: \
-                 name its final answer, or a step that it has taken since",
+                 name the last answer that it recorded, or a step that the run has taken since",
                 quoted(id)
             ))),
         }
+    }
+
+    async fn began_in_format_2(&self, id: &str, turn: u32) -> Result<bool> {
+        let start = Moment::start_of(turn).key(MEMORY);
+        Ok(!self.store.entries(id, &start).await?.is_empty())
     }
 
     /// The calls among `events` that began, and so may have had an effect.
@@ -325,15 +332,16 @@ fn is_after(key: &str, step: u32) -> bool {
     kind == "answer" || (kind != "file" && number.is_some_and(|number| number > step))
 }
 
-fn not_undone(id: &str, calls: &[LaterCall]) -> Option<String> {
+fn not_undone(Origin { run, turn, step }: &Origin, calls: &[LaterCall]) -> Option<String> {
     let named = calls.iter().take(CALLS_NAMED);
     let mut named: Vec<_> =
         named.map(|call| format!("{}({})", call.tool, head(&call.arguments.to_string(), 200))).collect();
     named.extend((calls.len() > CALLS_NAMED).then(|| format!("and {} more", calls.len() - CALLS_NAMED)));
     (!calls.is_empty()).then(|| {
         format!(
-            "A fork does not undo the calls that {} made after this step, and its model does not know of them: {}.",
-            quoted(id),
+            "A fork does not undo the calls that {} made after step {step} of turn {turn}, and its model does not \
+             know of them: {}.",
+            quoted(run),
             named.join(", ")
         )
     })

@@ -40,7 +40,7 @@ impl Moment {
         Some(Self { turn: parts.next()?.parse().ok()?, events: parts.next()?.parse().ok()? })
     }
 
-    fn key(self, log: &str) -> String {
+    pub fn key(self, log: &str) -> String {
         format!("{log}{:06}/{:09}", self.turn, self.events)
     }
 }

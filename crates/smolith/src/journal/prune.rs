@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::store::Footprint;
-use super::{Journal, RunInfo};
+use super::{Journal, RunInfo, Status};
 use crate::driver::now;
 use crate::{Error, Result};
 
@@ -31,7 +31,7 @@ impl Prune {
         Self { bytes: Some(bytes), ..self }
     }
 
-    /// Paused and interrupted runs too. Running and queued ones always stay.
+    /// Paused and interrupted runs too, and forks that have yet to go on. Running and queued ones always stay.
     pub fn unfinished(self, too: bool) -> Self {
         Self { unfinished: too, ..self }
     }
@@ -83,8 +83,10 @@ impl Journal {
         }
         let (runs, sizes, none) = (self.runs().await?, self.store.footprints().await?, Footprint::default());
         let size = |run: &RunInfo| sizes.get(&run.id).unwrap_or(&none);
-        let may_go =
-            |run: &RunInfo| run.status.is_over() || (limits.unfinished && run.status.waits_for_user());
+        let may_go = |run: &RunInfo| match run.status == Status::Forked || run.status.waits_for_user() {
+            true => limits.unfinished,
+            false => run.status.is_over(),
+        };
         let mut total = Total::default();
         runs.iter().filter(|run| !may_go(run)).for_each(|run| total.add(size(run)));
 

@@ -46,6 +46,10 @@ impl Recorder {
         self.recorded.contains_key(key)
     }
 
+    pub fn is_new_fork(&self) -> bool {
+        self.pending.lock().info.status == super::Status::Forked
+    }
+
     pub fn recall<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
         self.recorded.get(key).map(Record::read).transpose()
     }

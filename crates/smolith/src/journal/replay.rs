@@ -184,8 +184,11 @@ impl Recorder {
 
     fn not_recorded(&self, work: &str) -> Error {
         if self.expected().is_some_and(|expected| expected.answer.is_none()) {
-            let message =
-                format!("the record of turn {} of {} ends before {work}", self.turn, quoted(&self.id));
+            let message = format!(
+                "the record of turn {} of {} ends before {work}: resume the run first",
+                self.turn,
+                quoted(&self.id)
+            );
             return Error::new(ErrorKind::Cancelled, message);
         }
         self.diverged(&format!("{work} is not in the record"))

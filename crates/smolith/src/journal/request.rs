@@ -19,6 +19,9 @@ pub(crate) struct Request {
     /// What `shown` was made from, if that is an edit of which the tool made something else.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub edited: Option<Source>,
+    /// The folder of the sandbox that made the call.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<String>,
     /// Names what [`Decision::ApproveForRun`] would allow.
     pub subject: String,
 }
