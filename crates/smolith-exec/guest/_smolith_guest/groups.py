@@ -42,15 +42,12 @@ class Group:
         self.maps_file = False
         # Whether they hold `numpy.nan` or `math.nan`, which equal nothing, and so are found by identity alone.
         self.has_nan = False
-        # Their sets, until they are saved.
-        self.sets: list[set[Any]] = []
 
     def absorb(self, other: Group) -> None:
         self.variables += other.variables
         self.is_plain &= other.is_plain
         self.maps_file |= other.maps_file
         self.has_nan |= other.has_nan
-        self.sets += other.sets
         self.names |= other.names
         self.modules |= other.modules
 
@@ -75,12 +72,17 @@ class Survey:
             for name in variables:
                 self._merge(next(iter(variables)), name)
                 self._groups[name].is_plain = False
-        for name, items in self._sets.values():
-            self._groups[name].sets.append(items)
         order = {name: at for at, name in enumerate(variables)}
         self.groups = list({id(group): group for group in self._groups.values()}.values())
         for group in self.groups:
             group.variables.sort(key=order.__getitem__)
+
+    def sets(self) -> dict[str, list[set[Any]]]:
+        """Each under a variable that holds it."""
+        found: dict[str, list[set[Any]]] = {}
+        for name, items in self._sets.values():
+            found.setdefault(name, []).append(items)
+        return found
 
     def shared_arrays(self) -> dict[int, Any]:
         """The arrays that share their memory with another, each with the array that has all of it."""
@@ -117,7 +119,8 @@ class Survey:
             level = [each for each in level if type(each) not in values]
             counts = list(map(sys.getrefcount, level))
             if set in kinds:
-                self._sets |= {id(each): (name, each) for each in level if type(each) is set and len(each) > 1}
+                sets = (each for each in level if type(each) is set and len(each) > 1)
+                self._sets.update((id(each), (name, each)) for each in sets if id(each) not in self._sets)
             others = {id(each): each for each in level if type(each) not in containers}
             level = gc.get_referents(
                 *[

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # pyplot holds these for the code, which need not have named them.
 _FIGURES = "the open figures"
-# With a variable's name, the last pickle of its group.
+# With a variable's name, a further pickle at the end of its group.
 _SETS = "the order of the sets in "
 _SECONDS_FOR_SETS = 5
 # The host signals 20 times a second, so these allow two seconds, and one more for each megabyte.
@@ -80,13 +80,12 @@ class SavedVariables:
         main, sys.modules["__main__"] = sys.modules["__main__"], type(sys)("__main__")
         try:
             survey = Survey(variables, self._worker.namespace)
-            groups, instances.array_bases = survey.groups, survey.shared_arrays()
+            groups, sets, instances.array_bases = survey.groups, survey.sets(), survey.shared_arrays()
             del survey
             for group in groups:
                 values = {name: variables[name] for name in group.variables}
-                if group.sets and group.variables[0] != "_":
-                    values[_SETS + group.variables[0]] = list(map(set_order.note, group.sets))
-                group.sets = []
+                for name in [name for name in group.variables if name in sets and name != "_"]:
+                    values[_SETS + name] = list(map(set_order.note, sets[name]))
                 self._save_group(values, group.has_nan, failed_before)
             return groups
         finally:
@@ -151,7 +150,7 @@ class SavedVariables:
 
 
 def _pickled_names(group: Group) -> list[str]:
-    return [*group.variables, _SETS + group.variables[0]]
+    return [*group.variables, *(_SETS + name for name in group.variables)]
 
 
 def _order_sets(notes: dict[str, Any]) -> list[str]:
