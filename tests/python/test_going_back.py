@@ -32,7 +32,7 @@ def paid():
 
 @pytest.fixture
 def pay(paid):
-    @tool(needs_approval=lambda amount: amount > 10)
+    @tool(needs_approval=lambda amount, **_: amount > 10)
     def pay(amount: int, key: str = "") -> int:
         """Pays."""
         paid.append(amount)
@@ -87,7 +87,7 @@ def test_approved_code_goes_on_from_its_call(journal, pay, paid, recwarn):
     assert decide_all(agent) == [-5, 5, -20, 20, -5, 5, -30, 30]
     assert paid == [5, 20, 5, 30]
     assert agent.memory.steps[2].observations.count("before") == 1
-    assert not [warning for warning in recwarn if "pay" in str(warning.message)]
+    assert [str(each.message) for each in recwarn if "pay" in str(each.message)] == []
 
 
 def test_threads_wait_in_their_calls_for_longer_than_the_time_limit(journal, pay, paid):

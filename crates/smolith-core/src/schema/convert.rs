@@ -5,10 +5,10 @@
 
 use serde_json::{Map, json};
 
-use super::numbers;
 use super::place::{ARRAY, FRACTION, INTEGER, NULL, OBJECT, Place, STRING, kind_of};
 use crate::Json;
 use crate::text::head;
+use crate::value::numbers;
 use crate::value::{TAG, plain, text_of};
 
 /// A range takes no room in a message. This is as many items as a list may have that crosses the sandbox.

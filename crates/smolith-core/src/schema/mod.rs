@@ -1,7 +1,6 @@
 //! Checking values against JSON Schemas, with reasons that a model can act on.
 
 mod convert;
-pub(crate) mod numbers;
 mod place;
 
 use std::sync::OnceLock;

@@ -1,8 +1,7 @@
 //! Comparing values, and taking over what a person edited in one.
 
-use super::{TAG, Value, escape, escape_object, plain};
+use super::{TAG, Value, escape, escape_object, numbers, plain};
 use crate::Json;
-use crate::schema::numbers;
 
 /// Entries by which a process knows its own objects, or remarks on them. They are no part of the data.
 const LOCAL: [&str; 4] = ["ref", "label", "fits", "note"];

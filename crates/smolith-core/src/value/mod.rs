@@ -16,6 +16,7 @@
 
 mod compare;
 mod decode;
+pub(crate) mod numbers;
 mod parse;
 pub(crate) mod write;
 

@@ -21,7 +21,7 @@ const REORDERING: Duration = Duration::from_secs(2);
 struct Intent {
     tool: String,
     arguments: Value,
-    /// The folder of the sandbox that made it.
+    /// The folder of the sandbox that made it, if the arguments name that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     folder: Option<String>,
 }
@@ -226,9 +226,11 @@ impl Ledger {
         let number = book.next;
         book.next = number.saturating_add(1);
         let tool = self.scope.agent.settings.toolbox.spec(call.position).name.clone();
+        let folder = self.scope.recorder().and(self.folder.clone());
+        let folder = folder.filter(|folder| call.arguments.to_json_text().contains(folder));
         self.scope.record(
             format!("intent/{}/{number}", self.step),
-            &Intent { tool, arguments: call.arguments.clone(), folder: self.folder.clone() },
+            &Intent { tool, arguments: call.arguments.clone(), folder },
         );
         Ok(Admitted {
             id: format!("{}.{number}", self.step),

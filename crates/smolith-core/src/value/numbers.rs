@@ -1,7 +1,7 @@
 //! Python's exact numbers as JSON's, where no digit is lost.
 
+use super::integer_of_digits;
 use crate::Json;
-use crate::value::integer_of_digits;
 
 /// Above this a float may stand for a whole number that was rounded.
 const MAX_EXACT_FLOAT: f64 = 9_007_199_254_740_992.0;
