@@ -4,8 +4,8 @@ pub mod display;
 
 use serde::{Deserialize, Serialize};
 
-use crate::schema::numbers;
 use crate::text::one_line;
+use crate::value::numbers;
 use crate::{Error, Json, Result, Value};
 
 const MAX_NAME_BYTES: usize = 200;
