@@ -67,7 +67,8 @@ def attached(megabytes: str) -> Figures:
     coder(Scripted("final_answer(1)")).run("Go.")
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     for run_id in "aab":
-        coder(Scripted("final_answer(1)")).run("Go.", files=["data.bin"], run_id=run_id)
+        with coder(Scripted("final_answer(1)")) as agent:
+            agent.run("Go.", files=["data.bin"], run_id=run_id)
     grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before
     stored = sum(path.stat().st_size for path in Path().glob("runs.db*"))
     return {"MB of journal": stored / 1e6, "MB more in the host": grown * 1024 / 1e6}

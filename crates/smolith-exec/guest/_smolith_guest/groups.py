@@ -116,19 +116,24 @@ class Survey:
                 self._sort(kind)
             if float in kinds and not self._nans.isdisjoint(map(id, level)):
                 self._groups[name].has_nan = True
-            level = [each for each in level if type(each) not in values]
-            counts = list(map(sys.getrefcount, level))
+            if not kinds.isdisjoint(values):
+                level = [] if kinds <= values else [each for each in level if type(each) not in values]
             if set in kinds:
                 sets = (each for each in level if type(each) is set and len(each) > 1)
                 self._sets.update((id(each), (name, each)) for each in sets if id(each) not in self._sets)
-            others = {id(each): each for each in level if type(each) not in containers}
-            level = gc.get_referents(
-                *[
+            others = {}
+            if not kinds - values <= containers:
+                others = {id(each): each for each in level if type(each) not in containers}
+                level = [each for each in level if type(each) in containers]
+            counts = list(map(sys.getrefcount, level))
+            # The rows of a large table are not shared, and are passed on without a loop in Python.
+            if max(counts, default=0) > _UNSHARED_REFERENCES:
+                level = [
                     each
                     for each, count in zip(level, counts, strict=True)
-                    if type(each) in containers and (count <= _UNSHARED_REFERENCES or self._claim(each, name))
+                    if count <= _UNSHARED_REFERENCES or self._claim(each, name)
                 ]
-            )
+            level = gc.get_referents(*level)
             for each in others.values():
                 level += self._contents(each, name, foreign)
         if foreign:

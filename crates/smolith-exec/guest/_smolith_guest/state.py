@@ -28,6 +28,8 @@ class State:
         self._files = SavedFiles(worker.top, self._parts)
         self._variables = SavedVariables(worker, self._parts)
         self._process = settings.Process(worker.first_environment, worker.first_path)
+        self._process_state: dict[str, Any] = {}
+        self._chance: dict[str, Any] = {}
         self._libraries: dict[str, bytes | None] = {}
         # Steps are only ever added, so they need no digests.
         self._sources_saved = 0
@@ -47,6 +49,8 @@ class State:
         mapped_a_file = self._variables.maps_file
         variables, may_have_set = self._variables.save()
         files, given, unsaved = self._files.save(worker.given, mapped_a_file or self._variables.maps_file)
+        if may_have_set:
+            self._process_state, self._chance = self._process.save(), worker.chance.state()
         if may_have_set or "decimal" in sys.modules:
             self._libraries = settings.save_libraries()
         index = variables | {
@@ -54,9 +58,9 @@ class State:
             "root": worker.top,
             "earlier roots": worker.earlier_roots,
             "modules": sorted(worker.imported & sys.modules.keys()),
-            "process": self._process.save(),
+            "process": self._process_state,
         }
-        tables = {"index": index, "files": files, "settings": self._libraries, "chance": worker.chance.state()}
+        tables = {"index": index, "files": files, "settings": self._libraries, "chance": self._chance}
         parts.offer({name: _pickle.dumps(table, 5) for name, table in tables.items()}, is_needed=True)
         new_steps = zip(range(len(worker.sources) - self._sources_saved), reversed(worker.sources), strict=False)
         sources = {f"source/{name}": worker.sources[name].encode() for _, name in new_steps}
