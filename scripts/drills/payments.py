@@ -14,7 +14,8 @@ KINDS = ["coder", "caller"]
 
 def note(job, kind, what):
     with open(Path(os.environ["DRILL_FOLDER"], "log"), "a") as log:
-        log.write(f"{job} {kind} {what} {os.getpid()}\n")
+        # A kill can cut a write where it crosses a page, and lines of 64 bytes never do.
+        log.write(f"{job} {kind} {what} {os.getpid()}".ljust(63) + "\n")
 
 
 @tool
