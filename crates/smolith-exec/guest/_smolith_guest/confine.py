@@ -20,6 +20,7 @@ if _HAS_LIMITS:
 _RESERVE = 64 << 20
 
 _memory = 0
+_limits_with_reserve = (0, 0)
 _is_reserve_released = False
 
 
@@ -72,9 +73,14 @@ def enter(settings: dict[str, Any], buffers: list[Any], ruleset: int | None, roo
 
 
 def release_reserve() -> None:
+    """Makes no object, since there may be no room for the smallest."""
     global _is_reserve_released
     _is_reserve_released = True
-    _set_memory(_memory)
+    try:
+        if _memory:
+            resource.setrlimit(resource.RLIMIT_DATA, _limits_with_reserve)
+    except ValueError:
+        _set_memory(_memory)  # The code has lowered its own limit.
 
 
 def withhold_reserve() -> None:
@@ -91,10 +97,11 @@ def peak_memory() -> int | None:
 
 
 def _set_limits(settings: dict[str, Any]) -> None:
-    global _memory
+    global _memory, _limits_with_reserve
     _lower(resource.RLIMIT_FSIZE, settings["disk"])
     if sys.platform == "linux":
         _memory = _lower(resource.RLIMIT_DATA, settings["memory"] + _RESERVE)
+        _limits_with_reserve = (_memory, _memory)
         _set_memory(_memory - _RESERVE)
 
 

@@ -145,10 +145,10 @@ class Worker:
         try:
             value = interrupts.interruptible(self._execute, body["code"])
         except BaseException as error:
-            if os.getpid() != self._pid:
-                os._exit(1)
             sys.settrace(None)
             confine.release_reserve()
+            if os.getpid() != self._pid:
+                os._exit(1)
             if self.tools.answer is None:
                 report["error"] = self._describe(error)
         if interrupts.count:

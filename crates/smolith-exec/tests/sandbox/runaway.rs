@@ -72,6 +72,7 @@ async fn resources_are_capped() {
     let cases = [
         ("x = bytearray(3 << 30)", "memory limit is 128 MB", true),
         ("def grow():\n    x = []\n    while True: x.append([0] * 100)\ngrow()", "memory limit", true),
+        ("def grow():\n    x = []\n    while True: x.append((len(x),))\ngrow()", "memory limit", true),
         (
             // A mapping that grows like a stack escapes the kernel's limit.
             "import mmap, time\nm = mmap.mmap(-1, 300 << 20, mmap.MAP_PRIVATE | 0x100)\nm[::4096] = b'x' * 76800\ntime.sleep(99)",
