@@ -31,6 +31,8 @@ model_files: tuple[str, ...] = (STEP,)
 patience: int | None = None
 # How often `Overdue` was raised. The code that it passes through may turn it into another exception.
 overdue_count = 0
+# The handlers that found nothing to interrupt.
+_missed: set[Callable[[int, FrameType], None]] = set()
 
 
 class Interrupted(KeyboardInterrupt):
@@ -93,14 +95,17 @@ def stop_other_threads() -> None:
 
 
 def slice_sleep() -> None:
-    """Pyodide notices a signal only between sleeps."""
+    """Pyodide notices a signal only between sleeps, and mostly in its event loop, where the code has no frame."""
     whole = time.sleep
 
     def sleep(seconds: float) -> None:
         end = time.monotonic() + seconds
         whole(min(seconds, 0.02))
         while (left := end - time.monotonic()) > 0:
+            _missed.clear()
             whole(min(left, 0.02))
+            for handler in list(_missed):
+                handler(0, sys._getframe())
 
     time.sleep = sleep  # type: ignore[assignment]
 
@@ -109,6 +114,7 @@ def _on_signal(number: int, top: FrameType | None) -> None:
     global count, is_due
     frames = list(stack(top))
     if not any(frame.f_code is interruptible.__code__ for frame in frames):
+        _missed.add(_on_signal)
         return
     count += 1
     if any(frame.f_globals is vars(channel) for frame in frames):
@@ -122,6 +128,8 @@ def _on_signal(number: int, top: FrameType | None) -> None:
 def _on_hurry(number: int, top: FrameType | None) -> None:
     global overdue_count, patience
     files = [frame.f_code.co_filename for frame in stack(top)]
+    if f"<{__name__}>" not in files:
+        _missed.add(_on_hurry)
     if not is_between_steps or f"<{channel.__name__}>" in files:
         return
     if patience is not None and not any(file.startswith("<frozen importlib") for file in files):
