@@ -74,6 +74,7 @@ pub(crate) struct Report {
     /// The files that a checkpoint found just as the host gave them, and did not send back.
     pub given: Vec<String>,
     /// What a checkpoint lacks that the one before did not, and whether for its "kind", "size" or "time".
+    /// What is only "used up" brings no warning.
     pub unsaved: Vec<(String, String)>,
     /// What was not restored.
     pub lost: Vec<String>,

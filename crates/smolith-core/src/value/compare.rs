@@ -15,10 +15,9 @@ impl Value {
 
     /// With its paths into one sandbox's folder leading into another's, if both are known.
     pub fn moved(&self, from: &Option<String>, to: &Option<String>) -> Self {
+        let (Some(from), Some(to)) = (from, to) else { return self.clone() };
         let mut encoded = Json::clone(&self.encoded);
-        if let (Some(from), Some(to)) = (from, to) {
-            replace_text(&mut encoded, from, to);
-        }
+        replace_text(&mut encoded, from, to);
         Self { encoded: encoded.into(), ..self.clone() }
     }
 

@@ -32,7 +32,7 @@ def reduce(value: Any) -> Any:
         _, arguments, *_ = value.__reduce__()
         return _exception, (kind, arguments), vars(value), None, None, _set_fields
     if issubclass(kind, io.IOBase) and value.closed:
-        return _closed_file, (getattr(value, "name", None),)
+        return closed_file, (getattr(value, "name", None),)
     if (kind.__module__, kind.__name__) == ("re", "Match"):
         return _match, (value.re, value.string, value.pos, value.endpos, value.regs)
     if hasattr(kind, "__getattr__") and _inherits(kind, *_OWN_PICKLING):
@@ -65,7 +65,7 @@ def _dict_view(mapping: Any, name: str) -> Any:
     return getattr(dict, name)(mapping)
 
 
-def _closed_file(name: Any) -> Any:
+def closed_file(name: Any) -> Any:
     with open(os.devnull) as file:
         file.buffer.raw.name = name  # type: ignore[attr-defined]
         return file

@@ -58,10 +58,12 @@ class Pickler(_pickle.Pickler):
 class _NanPickler(Pickler):
     """Slower, since it is asked about every object."""
 
-    nans: dict[int, str]
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._nans = named_nans()
 
     def persistent_id(self, value: Any) -> str | None:
-        return self.nans.get(id(value))
+        return self._nans.get(id(value))
 
 
 class Unpickler(_pickle.Unpickler):
@@ -124,8 +126,7 @@ def _attribute(module: str, name: str) -> Any:
 
 def _closed_file() -> Any:
     """Format 1 names this."""
-    with open(os.devnull) as file:
-        return file
+    return instances.closed_file(os.devnull)
 
 
 def _code(version: int, data: bytes) -> Any:
@@ -315,7 +316,7 @@ class Dump:
     """Pickles values one after another. They stay apart, yet what they share is still shared when read back."""
 
     def __init__(self, limit: int, has_nan: bool) -> None:
-        _Shell.known, _NanPickler.nans = {}, named_nans()
+        _Shell.known = {}
         self._output = _Output(limit)
         self._pickler = (_NanPickler if has_nan else Pickler)(self._output, 5, buffer_callback=self._output.keep_aside)
 

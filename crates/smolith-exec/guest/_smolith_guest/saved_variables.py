@@ -190,23 +190,29 @@ def _load(pickles: dict[str, list[Any]]) -> dict[str, Any]:
     # A pickle can call any function, such as `time.sleep`, with no frame of the model's.
     patience = {name: _PATIENCE + len(pieces[0]) // _BYTES_PER_SIGNAL for name, pieces in pickles.items()}
     pickles.clear()
-    values = {}
     try:
-        read = pickling.Unpickler(io.BytesIO(data), buffers=buffers).load
+        return _read_all(data, buffers, patience)
+    except (Exception, interrupts.Overdue):
+        if len(patience) == 1:
+            return {}
+    return _read_unspoilt(data, buffers, patience)
+
+
+def _read_all(data: bytes, buffers: list[Any], patience: dict[str, int]) -> dict[str, Any]:
+    unpickler, values = pickling.Unpickler(io.BytesIO(data), buffers=buffers), {}
+    try:
         for name in patience:
             interrupts.patience = patience[name]
-            values[name] = read()
-        return values
-    except (Exception, interrupts.Overdue):
-        interrupts.patience = None
+            values[name] = unpickler.load()
     finally:
         interrupts.patience = None
-    if len(patience) == 1:
-        return {}
+    return values
+
+
+def _read_unspoilt(data: bytes, buffers: list[Any], patience: dict[str, int]) -> dict[str, Any]:
     from .salvage import Salvage, Spoilt
 
-    read, values = None, {}  # type: ignore[assignment]
-    salvage = Salvage(io.BytesIO(data), buffers=buffers)
+    salvage, values = Salvage(io.BytesIO(data), buffers=buffers), {}
     for name in patience:
         try:
             values[name] = salvage.read_next(patience[name])

@@ -189,7 +189,7 @@ impl Ledger {
             earlier.position == call.position && earlier.arguments.is_same_as(&call.arguments)
         };
         let kept = &book.progress.kept;
-        if book.earlier.iter().any(is_same) || !kept.iter().any(|(earlier, _)| is_same(earlier)) {
+        if !kept.iter().any(|(earlier, _)| is_same(earlier)) || book.earlier.iter().any(is_same) {
             return None;
         }
         let was_made = |arguments: &Value| {
